@@ -1,0 +1,32 @@
+"""Dehaze real photos and video. Start with `dehaze(image)` or `load(name)`."""
+
+__version__ = "0.1.0"
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .methods import dehaze as dehaze
+    from .methods import load as load
+    from .methods import register as register
+
+# Names load on first use, so that `dehaze --help` does not wait for torch.
+_HOMES = {
+    "dehaze": "methods",
+    "load": "methods",
+    "register": "methods",
+    "DehazeError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name.isidentifier() and find_spec(f"{__name__}.{name}"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
