@@ -17,9 +17,9 @@ from .base import Network
 # %% ../../nbs/2_method/290_catalog.ipynb #1106926b
 NETWORKS = {  # name: (module in dehaze_nb.networks, class)
     "student": ("student", "Student"),
-    "fast": ("fast", "Fast"),
-    "scatter": ("teachers", "Scatter"),
-    "restorer": ("teachers", "Restorer"),
+    "fast": ("scatter", "Scatter"),
+    "scatter": ("scatter", "Scatter"),
+    "restorer": ("restorer", "Restorer"),
 }
 
 # %% ../../nbs/2_method/290_catalog.ipynb #8154b1b7
