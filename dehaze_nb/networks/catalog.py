@@ -20,6 +20,15 @@ NETWORKS = {  # name: (module in dehaze_nb.networks, class)
     "fast": ("scatter", "Scatter"),
     "scatter": ("scatter", "Scatter"),
     "restorer": ("restorer", "Restorer"),
+    "ridcp": ("ridcp", "RIDCP"),
+    "msbdn": ("msbdn", "MSBDN"),
+    "enid": ("msbdn", "MSBDN"),  # a reconstruction
+    "ffanet": ("ffanet", "FFANet"),
+    "psd_ffanet": ("psd", "PSDFFANet"),
+    "d4": ("d4", "D4"),
+    "d4_indoor": ("d4", "IndoorD4"),
+    "ssid": ("ssid", "SSID"),
+    "aod": ("aod", "AODNet"),
 }
 
 # %% ../../nbs/2_method/290_catalog.ipynb #8154b1b7
