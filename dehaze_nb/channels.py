@@ -89,6 +89,8 @@ def _from_inks(image: PIL.Image.Image) -> PIL.Image.Image:
 
 def _plain_mode(image: PIL.Image.Image) -> PIL.Image.Image:
     """The image as grey or RGB, with or without alpha."""
+    if image.mode == "I" and 0 <= np.min(image) <= np.max(image) <= 65535:
+        return image.convert("I;16")  # many programs hold 16-bit grey as 32-bit integers
     if image.mode.startswith(("I", "F")):
         return image
     if image.mode == "CMYK" and profile_space(image.info.get("icc_profile") or b"") == "CMYK":

@@ -180,5 +180,5 @@ def encode(picture: Picture, kind: Format, name: str) -> Parts:
     if max(picture.pixels.shape[:2]) > kind.longest_side:
         raise DehazeError(f"{kind.name} holds at most {kind.longest_side} pixels a side; use TIFF")
     picture = _fit_pixels(picture, kind, warn)
-    pixels, metadata = np.ascontiguousarray(picture.pixels), _fit_metadata(picture, kind, warn)
-    return _ENCODERS[kind](Picture(pixels, metadata))
+    pixels = picture.pixels.ravel().reshape(picture.pixels.shape)  # plain strides on every axis
+    return _ENCODERS[kind](Picture(pixels, _fit_metadata(picture, kind, warn)))

@@ -35,7 +35,7 @@ _GEOTIFF_TAGS = {33550, 33922, 34264, 34735, 34736, 34737}
 _WINDOWS_TAGS = {18246, 18249, 40091, 40092, 40093, 40094, 40095}  # rating, title, keywords
 _NAMED_TAGS = (
     "DocumentName ImageDescription Make Model Orientation PageName Software DateTime Artist "
-    "HostComputer Copyright YCbCrPositioning XResolution YResolution ResolutionUnit ExifOffset GPSInfo"
+    "HostComputer Copyright XResolution YResolution ResolutionUnit ExifOffset GPSInfo"
 )
 SCENE_TAGS = {Base[name] for name in _NAMED_TAGS.split()} | _GEOTIFF_TAGS | _WINDOWS_TAGS
 
@@ -54,7 +54,7 @@ def scene_tags(exif: Exif) -> Exif:
 
 # %% ../nbs/1_data/111_metadata.ipynb #e08393ee
 def upright_exif(read: Callable[[], Exif], size: tuple[int, int], name: str) -> tuple[Any, bytes]:
-    """The orientation of stored pixels of `size` (width, height), and their EXIF once upright."""
+    """The orientation of stored pixels of `size` (width, height), and their upright EXIF."""
     orientation = 1
     try:
         exif = scene_tags(read())

@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL.Image import DecompressionBombError
 
 from .arrays import Image
 from .channels import Picture, to_depth
@@ -25,6 +26,8 @@ from .formats import BY_SUFFIX, FORMATS, TIFF, Format, format_of_content, format
 def _reason(error: Exception) -> str:
     if isinstance(error, DehazeError):
         return str(error)
+    if isinstance(error, DecompressionBombError):
+        return "it has too many pixels for this format's decoder; save it as an RGB TIFF"
     if isinstance(error, MemoryError):
         return "there is not enough memory for it"
     if isinstance(error, OSError) and error.strerror:
