@@ -7,15 +7,25 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .batch import dehaze_files as dehaze_files
+    from .before_after import slider as slider
+    from .frames import dehaze_frames as dehaze_frames
     from .methods import dehaze as dehaze
     from .methods import load as load
     from .methods import register as register
+    from .video import dehaze_video as dehaze_video
+    from .side_by_side import compare as compare
 
 # Names load on first use, so that `dehaze --help` does not wait for torch.
 _HOMES = {
     "dehaze": "methods",
     "load": "methods",
     "register": "methods",
+    "dehaze_frames": "frames",
+    "dehaze_video": "video",
+    "dehaze_files": "batch",
+    "compare": "side_by_side",
+    "slider": "before_after",
     "DehazeError": "errors",
 }
 

@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
+import cv2
 import imagecodecs
 import numpy as np
 import PIL.Image
@@ -59,11 +60,13 @@ def _decode_bmp(file: IO[bytes], name: str) -> Picture:
 
 def _decode_webp(file: IO[bytes], name: str) -> Picture:
     picture = from_pil(_checked(WebPImageFile(file)), name)
-    red, green, blue = np.moveaxis(picture.pixels, 2, 0)[:3]
-    if np.array_equal(red, green) and np.array_equal(green, blue):
-        picture = replace(picture, pixels=picture.pixels[..., 2:].copy())
     file.seek(0)
-    return _with_native(picture, lossless=b"VP8L" in file.read())
+    lossless = b"VP8L" in file.read()
+    red, green, *rest = cv2.split(picture.pixels)
+    tint = max(cv2.norm(green, other, cv2.NORM_INF) for other in (red, rest[0]))
+    if tint <= (0 if lossless else 1):  # lossy grey comes back with rounding in its colour
+        picture = replace(picture, pixels=np.dstack([green, *rest[1:]]))
+    return _with_native(picture, lossless=lossless)
 
 # %% ../nbs/1_data/113_decoding.ipynb #2ca56524
 def _png_notes(file: IO[bytes], text: dict[str, Any]) -> PngInfo:

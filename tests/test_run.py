@@ -1,0 +1,361 @@
+"""`dehaze run`: names, folders, failures, and that nothing is ever lost."""
+
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import weakref
+from pathlib import Path
+
+import av
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+import torch
+from clips import write_still_clip
+from PIL import Image
+
+import dehaze_nb
+from dehaze_nb import pipeline
+from dehaze_nb.cli import COMMANDS, main
+from dehaze_nb.dehazer import Dehazer
+from dehaze_nb.jobs import plan_jobs
+from dehaze_nb.pictures import read_picture, read_rgb, write_rgb
+from dehaze_nb.registry import METHODS
+from dehaze_nb.samples import sample
+
+PHOTO = sample("aerial_town", 64)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_a_photo(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_rgb("photo.jpg", PHOTO)
+
+
+@pytest.fixture
+def dehaze(capfd):
+    """Runs the command; gives its status and the lines on standard error."""
+
+    def run(*words, method="clahe"):
+        try:
+            status = main(["run", "--method", method, *words])
+        except SystemExit as stop:
+            status = stop.code
+        return status, capfd.readouterr().err.splitlines()
+
+    return run
+
+
+@pytest.fixture
+def mine():
+    """Registers a function as the method "mine"."""
+    yield lambda function: dehaze_nb.register("mine", function)
+    METHODS.pop("mine", None)
+
+
+def files(folder="."):
+    found = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
+
+
+def album(count, folder="in"):
+    for number in range(count):
+        write_rgb(f"{folder}/{number}.png", np.roll(PHOTO, number, axis=1))
+
+
+@pytest.mark.parametrize("method", ["fast", "student", "clahe"])
+def test_a_lone_photo_gives_what_python_gives(dehaze, method):
+    assert dehaze("photo.jpg", "-o", "new/clear.png", method=method) == (0, [])
+    assert np.array_equal(read_rgb("new/clear.png"), dehaze_nb.dehaze("photo.jpg", method))
+    assert read_rgb("new/clear.png").std() > PHOTO.std()
+
+
+def test_strength_0_is_the_input(dehaze):
+    assert dehaze("photo.jpg", "-o", "same.png", "--strength", "0") == (0, [])
+    assert np.array_equal(read_rgb("same.png"), read_rgb("photo.jpg"))
+
+
+@pytest.mark.parametrize("method", ["fast", "student"])
+def test_any_size_and_any_level(dehaze, method):
+    shapes = {"dot": (1, 1), "strip": (5, 3000), "column": (300, 1), "odd": (37, 53)}
+    pictures = {name: np.resize(PHOTO, (*shape, 3)) for name, shape in shapes.items()}
+    pictures.update(black=0 * PHOTO, white=0 * PHOTO + 255)
+    os.mkdir("in")
+    for name, pixels in pictures.items():
+        tifffile.imwrite(f"in/{name}.tif", pixels / np.float32(255), photometric="rgb")
+    assert dehaze("in", "-o", "out", method=method) == (0, [])
+    for name, pixels in pictures.items():
+        result = tifffile.imread(f"out/{name}.tif")
+        assert result.shape == pixels.shape and np.isfinite(result).all()
+
+
+@pytest.mark.parametrize("method", ["fast", "student"])
+def test_16_bits_with_alpha_never_pass_through_8(dehaze, method):
+    deep = np.dstack([PHOTO, PHOTO[..., 0]]).astype(np.uint16) * 256
+    deep += np.random.default_rng(0).integers(256, size=deep.shape, dtype=np.uint16)
+    Path("deep.png").write_bytes(imagecodecs.png_encode(deep))
+    assert dehaze("deep.png", "-o", "out.tif", method=method) == (0, [])
+    result = tifffile.imread("out.tif")
+    assert np.array_equal(result[..., 3], deep[..., 3]) and len(np.unique(result[..., 1])) > 1000
+    status, lines = dehaze("deep.png", "-o", "out.jpg", method=method)
+    assert status == 0 and len(lines) == 2 and "16 bits" in lines[0] and "alpha" in lines[1]
+
+
+def test_a_folder_as_people_have_it(dehaze):
+    names = ["IMG_1.JPG", "día 2/霧 🌫.png", "a/b/c.tiff", "-x.webp", "$(y) %s.bmp", "phone.HEIC"]
+    names += ["line\nbreak.jpg", "n" * 251 + ".jpg"]
+    names += [os.fsdecode(b"caf\xe9.jpg")] if sys.platform == "linux" else []
+    for name in names:
+        write_rgb(Path("in", name), PHOTO)
+    shutil.copy("in/día 2/霧 🌫.png", "in/really_png.jpg")
+    shutil.copy("photo.jpg", "in/no_suffix")
+    for stray in ("Thumbs.db", ".DS_Store", "._IMG_1.JPG", "notes.txt"):
+        Path("in", stray).write_text("stray")
+    os.mkfifo("in/pipe")
+    assert dehaze("in", "-o", "out") == (0, [])
+    assert set(files("out")) == {*names, "really_png.jpg", "no_suffix"}
+    for name in files("out"):
+        assert read_picture(Path("out", name)).format is read_picture(Path("in", name)).format
+
+
+def test_format_renames_and_converts(dehaze):
+    write_rgb("in/a.b.jpeg", PHOTO)
+    assert dehaze("in", "photo.jpg", "photo.jpg", "-o", "out", "--format", "PNG") == (0, [])
+    assert {Image.open(Path("out", name)).format for name in files("out")} == {"PNG"}
+    assert set(files("out")) == {"a.b.png", "photo.png"}
+
+
+def test_broken_files_are_named_and_the_rest_finished(dehaze):
+    album(3)
+    write_rgb("whole.tif", PHOTO)
+    Path("in/1.png").write_bytes(files()["in/1.png"][:900])
+    Path("in/cut.tif").write_bytes(files()["whole.tif"][:60])
+    Path("in/empty\n.jpg").touch()
+    Path("in/film.mp4").write_text("no video")
+    Path("in/link.jpg").symlink_to("nowhere")
+    status, lines = dehaze("in", "missing.jpg", "-o", "out")
+    assert status == 1 and set(files("out")) == {"0.png", "2.png"}
+    names = ["1.png", "cut.tif", "empty\\n.jpg", "link.jpg", "missing.jpg", "film.mp4"]
+    assert all(name in line for name, line in zip(names, lines, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("photo.jpg", "-o"),
+        ("photo.jpg -o a.xyz", ".png"),
+        ("photo.jpg -o a.mp4", "a picture"),
+        ("photo.jpg -o a.jpg --format png", "--format"),
+        ("photo.jpg -o out --format gif", "choose from"),
+        ("photo.jpg -o a.png --method fats", "fast"),
+        ("photo.jpg -o a.png --method ridcp", "--weights"),
+        ("photo.jpg -o a.png --method fast --weights photo.jpg", "photo.jpg"),
+        ("photo.jpg -o a.png --device gpu", "cpu"),
+        ("photo.jpg -o a.png --strength nan", "strength"),
+        ("photo.jpg -o a.png --strength much", "--strength"),
+        ("photo.jpg -o out --overwrite --resume", "not allowed"),
+        ("photo.jpg -o photo.jpg/a.png", "cannot be written"),
+        ("photo.jpg in -o a.png", "give a folder"),
+        ("in -o plain", "folder is needed"),
+        ("nothing -o out", "no pictures"),
+        ("missing.jpg -o a.png", "No such file"),
+        ("photo.jpg -o photo.jpg --overwrite", "is an input"),
+        ("photo.jpg -o . --overwrite", "is an input"),
+        ("photo.jpg -o soft.jpg --overwrite", "is an input"),
+        ("photo.jpg -o hard.jpg --overwrite", "is an input"),
+        ("in -o in --overwrite", "is an input"),
+        ("in photo.jpg -o out --overwrite", "both become"),
+        ("in -o out --format tif", "both become"),
+        ("photo.jpg -o in/photo.png", "--overwrite"),
+    ],
+)
+def test_a_mistake_is_one_line_and_changes_nothing(dehaze, monkeypatch, words, advice):
+    monkeypatch.setenv("DEHAZE_WEIGHTS", "nothing")
+    write_rgb("in/photo.jpg", PHOTO)
+    write_rgb("in/photo.png", PHOTO)
+    os.mkdir("nothing")
+    Path("plain").touch()
+    os.symlink("photo.jpg", "soft.jpg")
+    os.link("photo.jpg", "hard.jpg")
+    before = files()
+    status, (line,) = dehaze(*words.split())
+    assert status != 0 and advice in line and files() == before
+
+
+def test_a_missing_extra_is_named(dehaze, monkeypatch):
+    write_rgb("phone.heic", PHOTO)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    status, (line,) = dehaze("phone.heic", "photo.jpg", "-o", "out")
+    assert status == 1 and "[heic]" in line and set(files("out")) == {"photo.jpg"}
+
+
+def test_results_inside_the_input_folder_are_not_dehazed_again(dehaze):
+    assert dehaze(".", "-o", "clear") == dehaze(".", "-o", "clear", "--overwrite") == (0, [])
+    assert set(files()) == {"photo.jpg", "clear/photo.jpg"}
+
+
+def test_an_output_that_appears_meanwhile_is_kept(dehaze, mine):
+    mine(lambda image: Path("out.png").write_text("theirs") and image)
+    status, (line,) = dehaze("photo.jpg", "-o", "out.png", method="mine")
+    assert status == 1 and "exists" in line and files()["out.png"] == b"theirs"
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp"])
+def test_a_write_that_runs_out_of_room_leaves_the_old_file(dehaze, suffix):
+    Path(f"old{suffix}").write_text("old")
+    before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(dehaze_nb.DehazeError, match="cannot be written"):
+        dehazer = dehaze_nb.load("clahe")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+        try:
+            dehaze_nb.dehaze_files("photo.jpg", f"old{suffix}", dehazer, overwrite=True)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert files() == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_batch_leaves_whole_files_and_is_continued(dehaze, mine, monkeypatch, stop):
+    monkeypatch.setattr(pipeline, "MOST_UNDER_WAY", 2)
+    album(8)
+    calls = []
+
+    def halve(image):
+        calls.append(image)
+        if len(calls) == 5:
+            signal.raise_signal(stop)
+        return image // 2
+
+    mine(halve)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored under nohup
+    assert dehaze("in", "-o", "out", method="mine") == (130, ["dehaze: stopped"])
+    signal.signal(signal.SIGINT, previous)
+    finished = len(files("out"))
+    assert 3 <= finished <= 4
+    assert dehaze("in", "-o", "out", "--resume", method="mine") == (0, [])
+    assert len(calls) == 5 + 8 - finished and set(files("out")) == set(files("in"))
+    assert all(
+        np.array_equal(read_rgb(f"out/{name}"), read_rgb(f"in/{name}") // 2) for name in files("in")
+    )
+
+
+def test_reading_and_writing_go_on_during_dehazing(monkeypatch):
+    album(3)
+    all_three, seen = threading.Barrier(3, timeout=30), []
+
+    def meet(function, name):
+        def wrapped(path, *arguments):
+            if path.name == name:
+                all_three.wait()
+            return function(path, *arguments)
+
+        return wrapped
+
+    def model(image):
+        seen.append(image)
+        if len(seen) == 2:
+            all_three.wait()
+        return image
+
+    monkeypatch.setattr(pipeline, "read_picture", meet(pipeline.read_picture, "2.png"))
+    monkeypatch.setattr(pipeline, "write_picture", meet(pipeline.write_picture, "0.png"))
+    assert len(dehaze_nb.dehaze_files("in", "out", Dehazer("same", "Same", model))) == 3
+
+
+def test_pictures_held_at_once_stay_within_the_budget(monkeypatch):
+    album(12)
+    alive, counts = weakref.WeakSet(), []
+
+    def read(path):
+        alive.add(picture := read_picture(path))
+        counts.append(len(alive))
+        return picture
+
+    monkeypatch.setattr(pipeline, "read_picture", read)
+    monkeypatch.setattr(pipeline, "PIXEL_BUDGET", 3 * PHOTO[..., 0].size)
+    dehaze_nb.dehaze_files("in", "out", "clahe")
+    assert len(counts) == 12 and max(counts) <= 3
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_batches_give_what_single_pictures_give(dtype):
+    for number in range(3):
+        write_rgb(
+            f"in/{number}.png",
+            np.roll(PHOTO, 9 * number, 1).astype(dtype) * (np.iinfo(dtype).max // 255),
+        )
+    dehazer = dehaze_nb.load("fast")
+    list(pipeline.run_jobs(plan_jobs(["in"], "together"), dehazer, 0.8, batch_pixels=1e6))
+    for alone in dehaze_nb.dehaze_files("in", "alone", dehazer, strength=0.8):
+        together = read_picture(f"together/{alone.name}").pixels
+        difference = np.abs(together.astype(int) - read_picture(alone).pixels).max()
+        assert together.dtype == dtype and difference <= np.iinfo(dtype).max / 255
+
+
+def test_a_batch_too_large_for_the_device_is_done_singly():
+    def refuse_batches(module, inputs):
+        if len(inputs[0]) > 1:
+            raise torch.OutOfMemoryError
+
+    album(3)
+    layer = torch.nn.Identity()
+    layer.register_forward_pre_hook(refuse_batches)
+    outcomes = pipeline.run_jobs(
+        plan_jobs(["in"], "out"), Dehazer("a", "A", layer), batch_pixels=1e6
+    )
+    assert [failure for _, failure in outcomes] == [None] * 3 and files("out") == files("in")
+
+
+def test_videos_among_the_pictures(dehaze):
+    album(1)
+    write_still_clip("in/clip.MP4", PHOTO, frames=4)
+    assert dehaze("in", "-o", "out", "--format", "jpg") == (0, [])
+    assert set(files("out")) == {"0.jpg", "clip.MP4"}
+    with av.open("out/clip.MP4") as clip:
+        assert len(list(clip.decode(video=0))) == 4
+
+
+def test_launched_processes_share_the_files_and_outlast_a_failure():
+    album(5)
+    Path("in/0.png").write_text("broken")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
+    command = f"-m accelerate.commands.{launch} -m dehaze_nb run in -o out --method clahe"
+    answer = subprocess.run([sys.executable, *command.split()], capture_output=True, text=True)
+    assert answer.returncode != 0 and set(files("out")) == {f"{n}.png" for n in (1, 2, 3, 4)}
+    assert answer.stdout.count("2 dehazed") == 2 and answer.stderr.count("in/0.png") == 1
+
+
+def modules_loaded_by(*commands):
+    script = f"""
+import contextlib, sys
+from dehaze_nb.cli import main
+for words in {commands!r}:
+    with contextlib.redirect_stdout(sys.stderr):
+        try:
+            assert main(words.split()) == 0
+        except SystemExit as stop:
+            assert stop.code == 0
+print(*sys.modules)"""
+    answer = subprocess.run(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, check=True, text=True
+    )
+    return set(answer.stdout.split())
+
+
+def test_help_loads_nothing_heavy():
+    loaded = modules_loaded_by("--help", *(f"{name} --help" for name in COMMANDS))
+    assert "dehaze_nb.commands.run" in loaded and not loaded & {"torch", "numpy", "cv2"}
+
+
+def test_one_photo_loads_only_what_it_needs():
+    heavy = {"torchvision", "torch._dynamo", "scipy", "matplotlib", "av", "timm", "accelerate"}
+    loaded = modules_loaded_by("run photo.jpg -o clear.jpg")
+    assert "torch" in loaded and not loaded & heavy
