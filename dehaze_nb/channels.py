@@ -89,7 +89,7 @@ def _from_inks(image: PIL.Image.Image) -> PIL.Image.Image:
 
 def _plain_mode(image: PIL.Image.Image) -> PIL.Image.Image:
     """The image as grey or RGB, with or without alpha."""
-    if image.mode == "I" and 0 <= np.min(image) <= np.max(image) <= 65535:
+    if image.mode == "I" and not (np.asarray(image) >> 16).any():
         return image.convert("I;16")  # many programs hold 16-bit grey as 32-bit integers
     if image.mode.startswith(("I", "F")):
         return image

@@ -123,7 +123,7 @@ def _decode_tiff(file: IO[bytes], name: str) -> Picture:
         check_size(page.imagewidth, page.imagelength)
         if page.is_reduced or page.is_dng or is_canon_raw:
             raise DehazeError("it is a camera raw file or a preview; export it as a 16-bit TIFF")
-        _check_frames(sum(not other.keyframe.is_reduced for other in tiff.pages))
+        _check_frames(sum(not other.aspage().is_reduced for other in tiff.pages))
         if np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size:
             raise EOFError("the file is truncated")
         if page.photometric > 2 or page.bitspersample == 1:
@@ -168,6 +168,14 @@ DECODERS: dict[Format, Callable[[IO[bytes], str], Picture]] = {
 }
 
 # %% ../nbs/1_data/113_decoding.ipynb #9dfe4e93
+_OPENERS: dict[Format, Callable[[IO[bytes]], ImageFile]] = {
+    JPEG: JpegImageFile,
+    PNG: PngImageFile,
+    WEBP: WebPImageFile,
+    BMP: BmpImageFile,
+}
+
+
 def pixels_in_header(file: IO[bytes], kind: Format) -> int:
     """How many pixels a file says that it has. Nothing is decoded."""
     if kind is TIFF:
@@ -175,5 +183,5 @@ def pixels_in_header(file: IO[bytes], kind: Format) -> int:
             return int(tiff.pages.first.imagewidth * tiff.pages.first.imagelength)
     if kind is HEIC:
         return int(math.prod(require("pillow_heif", "heic").open_heif(file).size))
-    opener = {JPEG: JpegImageFile, PNG: PngImageFile, WEBP: WebPImageFile, BMP: BmpImageFile}[kind]
-    return math.prod(opener(file).size)
+    width, height = _OPENERS[kind](file).size
+    return width * height

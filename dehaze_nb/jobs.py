@@ -14,9 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import DehazeError
-from .formats import BY_SUFFIX, Format, format_of_name
+from .formats import BY_SUFFIX, VIDEO_SUFFIXES, Format, format_of_name
 from .pictures import is_picture, walk
-from .video import VIDEO_SUFFIXES
 
 # %% ../nbs/4_use/430_jobs.ipynb #5db7d7aa
 @dataclass(frozen=True)

@@ -326,7 +326,7 @@ def test_launched_processes_share_the_files_and_outlast_a_failure():
     Path("in/0.png").write_text("broken")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = f"launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
+    launch = f"launch --multi_gpu --num_processes 2 --main_process_port {port}"
     command = f"-m accelerate.commands.{launch} -m dehaze_nb run in -o out --method clahe"
     answer = subprocess.run([sys.executable, *command.split()], capture_output=True, text=True)
     assert answer.returncode != 0 and set(files("out")) == {f"{n}.png" for n in (1, 2, 3, 4)}
