@@ -59,6 +59,11 @@ class Student(Network):
         )
         self.mixup = nn.Parameter(torch.zeros(4))
         self.head = nn.Conv2d(width, 3, 3, padding=1, padding_mode="replicate")
+        for layer in [self.stem, *self.down.modules(), *self.up]:
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                nn.init.kaiming_normal_(layer.weight)
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
 
     def encode(self, images: Tensor) -> list[Tensor]:
         """Feature maps at full, 1/2, 1/4, 1/8 and 1/16 size."""
