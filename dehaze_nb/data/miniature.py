@@ -18,9 +18,10 @@ from .layouts import SOTS_BORDER
 from .manifest import Entry, find_entry
 from .sets import GENERATED_MARKER
 from .voc import Box, write_annotation
+from ..depth import synthetic_scene
 from ..errors import DehazeError
 from ..pictures import write_rgb
-from ..synthesis import add_haze, synthetic_scene
+from ..synthesis import add_haze
 
 # %% ../../nbs/1_data/125_miniature.ipynb #0b8927e3
 PATTERNS = {

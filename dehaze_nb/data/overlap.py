@@ -71,7 +71,7 @@ def signatures(paths: Sequence[Path]) -> Image:
         return np.stack(list(pool.map(one, paths)))
 
 # %% ../../nbs/1_data/128_overlap.ipynb #1a42bd56
-SAME_PICTURE = 0.8
+SAME_PICTURE = 0.65
 BLOCK = 1024
 
 

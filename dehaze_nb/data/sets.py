@@ -95,8 +95,10 @@ def open_entry(entry: Entry, root: Path) -> DataSet:
 # %% ../../nbs/1_data/123_sets.ipynb #956da293
 def open_folder(folder: Path) -> DataSet:
     """The paired set, VOC set or plain pictures under `folder`."""
+    name, generated = folder.resolve().name, (folder / GENERATED_MARKER).exists()
+    name = f"generated miniature of {name}'s layout" if generated else name
     if paired := paired_examples(folder):
-        return DataSet(folder.resolve().name, tuple(paired))
+        return DataSet(name, tuple(paired), generated=generated)
     if not (examples := unpaired_examples(folder)):
         raise DehazeError(f"{folder} holds no pictures")
     hazy = subfolder(folder, "hazy", "haze")
@@ -105,7 +107,7 @@ def open_folder(folder: Path) -> DataSet:
             f"{folder} has a {hazy.name} folder but no references: call their folder 'clear', "
             f"or name {hazy} to use the hazy pictures alone"
         )
-    return DataSet(folder.resolve().name, tuple(examples))
+    return DataSet(name, tuple(examples), generated=generated)
 
 
 def open_set(source: str | Path, root: Path | None = None) -> DataSet:

@@ -38,7 +38,7 @@ def commit() -> str:
 # %% ../../nbs/4_use/450_provenance.ipynb #0b70f9a1
 LIBRARIES = (
     "accelerate numpy opencv-python opencv-python-headless openvino pillow scipy timm torch "
-    "torchvision ultralytics"
+    "torchvision ultralytics ultralytics-opencv-headless"
 ).split()
 
 
