@@ -18,14 +18,15 @@ class Residual(nn.Sequential):
         self.scale = scale
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.add(super().forward(input), alpha=self.scale)
+        branch = super().forward(input)  # type: ignore[no-untyped-call]
+        return input.add(branch, alpha=self.scale)
 
 # %% ../../nbs/2_method/250_blocks.ipynb #9fc3900f
 class Gate(nn.Sequential):
     """The input times the sigmoid of what the layers make of it, broadcast."""
 
     def forward(self, input: Tensor) -> Tensor:
-        weights: Tensor = super().forward(input)
+        weights: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
         return input * weights.sigmoid()
 
 # %% ../../nbs/2_method/250_blocks.ipynb #6ac8136e

@@ -56,15 +56,14 @@ class Alignment(nn.Module):
         """`prior`, sampled where it best fits `features`."""
         predicted = self.offsets(self.compare(torch.cat([prior, features], 1)))
         shifts, strengths = predicted.split([18 * self.groups, 9 * self.groups], 1)
-        parts = [prior, shifts, self.deform.weight, strengths.sigmoid()]
+        parts = prior, shifts, self.deform.weight, strengths.sigmoid()
+        chunks = (part.float().chunk(self.groups, 1) for part in parts)  # it has no bfloat16
         warped: Tensor = self.deform.bias[:, None, None]
-        for source, shift, weight, mask in zip(
-            *(p.chunk(self.groups, 1) for p in parts), strict=True
-        ):
+        for source, shift, weight, mask in zip(*chunks, strict=True):
             warped = warped + deform_conv2d(source, shift, weight, padding=(1, 1), mask=mask)
         return warped
 
     def forward(self, prior: Tensor, features: Tensor) -> Tensor:
         warped = self.warp(prior, features)
-        own, other = (x.mean((1, 2, 3), True, dtype=torch.float32) for x in (features, warped))
-        return features + warped * (own / other).to(warped.dtype)
+        own, other = (maps.float().mean((1, 2, 3), keepdim=True) for maps in (features, warped))
+        return features + (warped * (own / other)).to(features.dtype)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..losses import window_minimum
 from .base import Network
 from .blocks import MirrorConvolution, Residual
 from .efficientnet import EfficientNetLite3
@@ -37,11 +38,8 @@ class _Level(nn.Module):
 # %% ../../nbs/2_method/260_d4.ipynb #a03328df
 def outdoor_airlight(images: Tensor) -> Tensor:
     """N x 3 x 1 x 1, at most 220/255."""
-    darkness = -images.amin(1, keepdim=True)
-    for window, margin in [((15, 1), (7, 0)), ((1, 15), (0, 7))]:
-        darkness = functional.max_pool2d(darkness, window, 1, margin)
     count = max(images.shape[2] * images.shape[3] // 1000, 1)
-    haziest = darkness.flatten(2).topk(count, largest=False).indices.expand(-1, 3, -1)
+    haziest = window_minimum(images, 15).flatten(2).topk(count).indices.expand(-1, 3, -1)
     return images.flatten(2).gather(2, haziest).amax(2).clamp(max=220 / 255)[..., None, None]
 
 # %% ../../nbs/2_method/260_d4.ipynb #8ef204e7

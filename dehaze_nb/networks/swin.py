@@ -18,7 +18,7 @@ HEADS = 8
 # %% ../../nbs/2_method/256_swin.ipynb #cd032d1b
 def _to_windows(maps: Tensor) -> Tensor:
     """N x H x W x C to (N * windows) x 64 x C."""
-    cut = maps.unflatten(2, (-1, WINDOW)).unflatten(1, (-1, WINDOW))
+    cut: Tensor = maps.unflatten(2, (-1, WINDOW)).unflatten(1, (-1, WINDOW))
     return cut.transpose(2, 3).reshape(-1, WINDOW**2, maps.shape[-1])
 
 
