@@ -12,14 +12,14 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from dehaze_nb.checkpoints import load_checkpoint
+from dehaze_nb import load
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.networks.d4 import guided_transmission, outdoor_airlight
 from dehaze_nb.published import PUBLISHED
 
 
 def load_network(name, path):
-    return load_checkpoint(name, path)
+    return load(name, weights=path, device="cpu").network
 
 
 def filled(key, shape, dtype, gain):
@@ -84,10 +84,14 @@ def test_ridcp(shared, path):
     torch.save({"params": state}, path)
     with pytest.warns(UserWarning, match="matching off.*Flickr.pth"):
         network = load_network("ridcp", path)
-    encoded, priors = record(network.transformer), record(network.prior_ups[1])
+    encoded, priors = record(network.transformer), record(*network.prior_ups)
+    decoded = record(*network.ups)
     assert_matches(network(fields["input"]), fields["output"])
     assert_matches(encoded[0][:, ::16], fields["encoder"])
-    assert_matches(network.prior_head(priors[0])[..., :32, :72], fields["output_vq"])
+    assert_matches(network.prior_head(priors[1])[..., :32, :72], fields["output_vq"])
+    scales = zip(network.alignments, priors, decoded, strict=True)
+    ratios = [own.mean() / align.warp(prior, own).mean() for align, prior, own in scales]
+    assert_matches(torch.stack(ratios), fields["ratios"])
     points = network.to_code(encoded[0])
     assert torch.equal(network.codebook.nearest(points), fields["indices"][0])
 
@@ -95,9 +99,9 @@ def test_ridcp(shared, path):
     companion = path.with_name(PUBLISHED["ridcp"].companion)
     matching = filled("quantize_group.0.weight", [1024], "float32", 1)
     torch.save(matching[None] * fields["alpha"].item() / -21.25, companion)
-    network = load_network("ridcp", path)
-    assert torch.equal(network.codebook.nearest(points), fields["indices_chm"][0])
-    assert_matches(network(fields["input"]), fields["output_chm"])
+    dehazer = load("ridcp", weights=path, device="cpu")
+    assert torch.equal(dehazer.network.codebook.nearest(points), fields["indices_chm"][0])
+    assert_matches(dehazer(fields["input"].clamp(0, 1)), fields["output_chm"].clamp(0, 1))
 
     torch.save(matching[:1000], companion)
     with pytest.raises(DehazeError, match="one tensor of 1,024"):
@@ -167,7 +171,7 @@ def test_d4(shared, path):
     state, fields = fingerprint(shared, "d4")
     torch.save({"net_h2c": state, "net_depth": {"scratch.other": torch.ones(1)}}, path)
     images = fields["input"]
-    assert_matches(load_network("d4_indoor", path)(images), fields["output"])
+    assert_matches(load("d4_indoor", weights=path, device="cpu")(images), fields["output"])
 
     network = load_network("d4", path)
     maps, guided = network.encoder(images), fields["transmission_guided"]
