@@ -21,12 +21,14 @@ from torch import nn
 from . import __version__
 from .dehazer import Dehazer, Model
 from .errors import DehazeError
-from .files import digest, fingerprint
+from .files import digest, fingerprint, package_file
 from .inputs import choose_device
 from .networks.base import MapNetwork
 from .networks.catalog import NETWORKS
 from .networks.student import Student
-from .registry import METHODS, Method, default_weights, register, weights_advice
+from .registry import METHODS as METHODS
+from .registry import Method, default_weights, weights_advice
+from .registry import register as register
 from .results import ResultsFolder
 from .weights import Weights, load_weights
 
@@ -122,7 +124,8 @@ def load(
         if weights is not None:
             raise DehazeError(f"{name} takes no weights; leave them out")
         model = method.make(chosen)
-        return _wrap(name, method, model, chosen, method.version, _state_digest(model))
+        version = method.version or digest(package_file(f"priors/{name}.py"))
+        return _wrap(name, method, model, chosen, version, _state_digest(model))
     if not os.path.exists(name):
         known = ", ".join(METHODS)
         raise DehazeError(f"{str(name)!r} is no method, file or folder; the methods are {known}")
