@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 from matplotlib.path import Path
 
 from ..arrays import Image
+from ..plots import Sheet
 
 # %% ../../nbs/5_command/551_diagram.ipynb #49d20679
 Point = tuple[float, float]
@@ -48,7 +48,7 @@ class Diagram:
     """A canvas of `width` x `height` inches."""
 
     def __init__(self, width: float, height: float) -> None:
-        self.figure = Figure(figsize=(width, height))
+        self.figure = Sheet(figsize=(width, height), dpi=150)
         self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(0, height))
         self.axes.set_autoscale_on(False)
         self.axes.set_axis_off()
@@ -76,10 +76,24 @@ class Diagram:
         self.kinds.add(kind)
 
     def picture(
-        self, name: str, x: float, y: float, image: Image, label: str, width: float = 1.0
+        self,
+        name: str,
+        x: float,
+        y: float,
+        image: Image,
+        label: str,
+        width: float = 1.0,
+        height: float = 0,
     ) -> None:
-        """An H x W x 3 or H x W picture, with its label on a tag in the corner."""
-        height = width * image.shape[0] / image.shape[1]
+        """An H x W x 3 or H x W picture, with its label on a tag in the corner.
+
+        Given a `height`, it is cut around its centre to fit.
+        """
+        rows, columns = image.shape[:2]
+        height = height or width * rows / columns
+        pixels = min(rows / height, columns / width)  # in an inch
+        above, beside = round((rows - height * pixels) / 2), round((columns - width * pixels) / 2)
+        image = image[above : rows - above, beside : columns - beside]
         left, top = x - width / 2, y + height / 2
         extent = (left, left + width, top - height, top)
         self.axes.imshow(image, extent=extent, aspect="auto", cmap="gray", zorder=2)
