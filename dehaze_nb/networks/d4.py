@@ -8,10 +8,12 @@ __all__ = ['outdoor_airlight', 'guided_transmission', 'D4', 'IndoorD4']
 # %% ../../nbs/2_method/260_d4.ipynb #a909c0b8
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..filters import guided_filter
 from ..losses import window_minimum
 from .base import Network
 from .blocks import MirrorConvolution, Residual
@@ -42,26 +44,16 @@ def outdoor_airlight(images: Tensor) -> Tensor:
     haziest = window_minimum(images, 15).flatten(2).topk(count).indices.expand(-1, 3, -1)
     return images.flatten(2).gather(2, haziest).amax(2).clamp(max=220 / 255)[..., None, None]
 
-# %% ../../nbs/2_method/260_d4.ipynb #8ef204e7
-def _box_mean(maps: Tensor, radius: int = 40) -> Tensor:
-    """Means over square windows, which are cut at the border."""
-    for _ in range(2):
-        side = maps.shape[3]
-        place = torch.arange(side, device=maps.device)
-        start, stop = (place - radius).clamp(min=0), (place + radius + 1).clamp(max=side)
-        totals = functional.pad(maps.cumsum(3), (1, 0))
-        maps = ((totals[..., stop] - totals[..., start]) / (stop - start)).transpose(2, 3)
-    return maps
-
 # %% ../../nbs/2_method/260_d4.ipynb #45b88aff
 def guided_transmission(images: Tensor, transmission: Tensor) -> Tensor:
-    """`transmission`, N x 1 x H x W, with the edges of `images`."""
+    """`transmission`, N x 1 x H x W, with the edges of `images`. It has no gradient."""
     low, high = images.amin((1, 2, 3), keepdim=True), images.amax((1, 2, 3), keepdim=True)
-    guide = (images - low) / (high - low).clamp(min=1e-6)
-    guide_mean, mean = _box_mean(guide), _box_mean(transmission)
-    covariance = _box_mean(guide * transmission) - guide_mean * mean
-    slope = covariance / (_box_mean(guide.square()) - guide_mean.square() + 1e-3)
-    return (_box_mean(slope) * guide + _box_mean(mean - slope * guide_mean)).mean(1, keepdim=True)
+    guides = ((images - low) / (high - low).clamp(min=1e-6)).numpy(force=True)
+    refined = [
+        np.mean([guided_filter(colour, source, 40, 1e-3) for colour in guide], axis=0)
+        for guide, source in zip(guides, transmission[:, 0].numpy(force=True), strict=True)
+    ]
+    return torch.from_numpy(np.stack(refined))[:, None].to(transmission)
 
 # %% ../../nbs/2_method/260_d4.ipynb #0aa60a76
 class D4(Network):
