@@ -23,7 +23,8 @@ def window_minimum(image: Image, window: int) -> Image:
 def channel_minimum(image: Image) -> Image:
     """The least of R, G and B; many times faster than `image.min(2)`."""
     red, green, blue = cv2.split(image)
-    return cv2.min(cv2.min(red, green), blue)
+    least: Image = np.minimum(np.minimum(red, green), blue)
+    return least
 
 
 def dark_channel(image: Image, window: int = 15) -> Image:

@@ -14,12 +14,11 @@ from ..arrays import Image, from_float, to_float
 # %% ../../nbs/2_method/223_clahe.ipynb #a705f2bf
 def clahe(image: Image) -> Image:
     """Equalise the lightness of an H x W x 3 RGB picture, keeping its type."""
-    equalise = cv2.createCLAHE(clipLimit=2.0, tileGridSize=(8, 8)).apply
-    if image.dtype == np.uint8:
-        lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB)
-        cv2.insertChannel(equalise(cv2.extractChannel(lab, 0)), lab, 0)
-        return cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)
-    lab = cv2.cvtColor(to_float(image), cv2.COLOR_RGB2LAB)
-    lightness = from_float(lab[..., 0] / 100)
-    lab[..., 0] += 100 * (to_float(equalise(lightness)) - to_float(lightness))
-    return from_float(cv2.cvtColor(lab, cv2.COLOR_LAB2RGB), image.dtype)
+    if image.dtype != np.uint8:
+        photo = to_float(image)
+        rounded = from_float(photo)
+        return from_float(photo - to_float(rounded) + to_float(clahe(rounded)), image.dtype)
+    lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB)
+    equaliser = cv2.createCLAHE(clipLimit=2.0, tileGridSize=(8, 8))
+    cv2.insertChannel(equaliser.apply(cv2.extractChannel(lab, 0)), lab, 0)
+    return cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)

@@ -25,6 +25,8 @@ _WINDOW, _OMEGA, _RADIUS, _EPSILON, _STRIDE = 15, 0.95, 60, 1e-3, 4
 
 def estimate_transmission(image: Image) -> tuple[Image, Image]:
     """The H x W transmission and the RGB airlight of a picture, both float32 in [0, 1]."""
+    if image.dtype.kind == "f":
+        image = image.astype(np.float32, copy=False)
     airlight = estimate_airlight(image)
     minima = to_float(thin_out(window_minimum(image, _WINDOW), _STRIDE))
     coarse = 1 - _OMEGA * channel_minimum(minima / np.maximum(airlight, 1e-3))
