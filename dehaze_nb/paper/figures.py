@@ -29,10 +29,12 @@ from ..plots import Box, show_rows
 def hazy_detail(image: Image, side: float = 0.18) -> Box:
     """The box, `side` of each dimension, with the most structure under haze."""
     small = to_float(shrink(image, 256))
-    structure = np.sqrt(np.abs(cv2.Laplacian(small.mean(axis=2), -1)))
+    structure = np.abs(cv2.Laplacian(small.mean(axis=2), -1)).clip(max=0.05)
     rows, columns = structure.shape
     height, width = math.ceil(side * rows), math.ceil(side * columns)
-    means = cv2.blur(dark_channel(small, 7) ** 2 * structure, (width, height), anchor=(0, 0))
+    means = cv2.blur(
+        dark_channel(small, 7).clip(max=0.55) ** 2 * structure, (width, height), anchor=(0, 0)
+    )
     _, _, _, (left, top) = cv2.minMaxLoc(means[: rows - height + 1, : columns - width + 1])
     return left / columns, top / rows, side, side
 

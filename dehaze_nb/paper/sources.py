@@ -55,13 +55,18 @@ class Material:
     cache: Path
     rehearse: bool = False
 
+    @property
+    def trial(self) -> bool:
+        """Whether this run only tries the code, and yields no result."""
+        return self.rehearse or self.profile == "smoke"
+
     def choose(self, *, smoke: T, cpu: T, paper: T) -> T:
         """The value for this profile."""
         return {"smoke": smoke, "cpu": cpu, "paper": paper}[self.profile]
 
     def shorten(self, settings: T) -> T:
-        """Training settings, cut to two steps of two examples in a rehearsal."""
-        return with_schedules(settings, steps=2, batch=2) if self.rehearse else settings
+        """Training settings, cut to two steps of one example in a rehearsal."""
+        return with_schedules(settings, steps=2, batch=1) if self.rehearse else settings
 
     def attempt(self, function: Callable[[], T]) -> T | NotRun:
         """The function's result, or which data or weights it lacks."""
@@ -134,7 +139,7 @@ class Sources(Material):
 
     def label(self, name: str) -> str:
         """A method's name in tables and figures."""
-        if name == "yoly" and (self.rehearse or self.profile == "smoke"):
+        if name == "yoly" and self.trial:
             return "YOLY (2 steps)"
         return METHODS[name].label if name in METHODS else (RESULTS | ONLY_QUOTED).get(name, name)
 
@@ -150,7 +155,7 @@ class Sources(Material):
 
     def method(self, name: str) -> Dehazer | NotRun:
         """A method, or why it cannot run."""
-        if name == "yoly" and (self.rehearse or self.profile == "smoke"):
+        if name == "yoly" and self.trial:
             return Dehazer(name, self.label(name), partial(yoly, steps=2), "yoly, 2 steps")
         if name == "yoly" and self.profile == "cpu":
             return NotRun("it trains a network for each picture, which needs a GPU")

@@ -38,7 +38,7 @@ class Study(Sources):
     def warning(self) -> str:
         """The mark on outputs that are no result."""
         if self.profile == "smoke":
-            return "No result: a smoke run, on generated data with untrained networks."
+            return "No result: a smoke run, on generated data with a few training steps."
         return "No result: a rehearsal, with two steps of each training." * self.rehearse
 
     @property

@@ -1,0 +1,160 @@
+"""`dehaze reproduce`. This is the one place where CI runs the paper notebooks."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import papermill
+import pytest
+
+from dehaze_nb.cli import main
+from dehaze_nb.files import project_file
+from dehaze_nb.paper import plan
+from dehaze_nb.paper.study import PARAMETERS
+from dehaze_nb.pictures import read_rgb
+
+FIGURES = {"dual_teacher": 9, "dad": 8}
+
+
+def reproduce(output, *options, profile="smoke"):
+    return main(["reproduce", "--profile", profile, "-o", str(output), *map(str, options)])
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    output = tmp_path_factory.mktemp("smoke")
+    assert reproduce(output) == 0
+    return output
+
+
+@pytest.mark.parametrize("paper", FIGURES)
+def test_smoke_writes_every_table_marked_as_no_result(smoke, paper):
+    for number in (1, 2, 3):
+        stem = smoke / paper / f"table{number}"
+        rows = list(csv.DictReader(stem.with_suffix(".csv").read_text("utf-8").splitlines()))
+        assert len(rows) > 3 and all(row["Note"].startswith("No result") for row in rows)
+        for suffix in (".md", ".tex"):
+            assert "No result" in stem.with_suffix(suffix).read_text("utf-8")
+
+
+@pytest.mark.parametrize("paper", FIGURES)
+def test_smoke_writes_every_figure_with_the_mark_in_its_pixels(smoke, paper):
+    for number in range(1, FIGURES[paper] + 1):
+        figure = read_rgb(smoke / paper / f"figure{number}.png").astype(int)
+        red, green, blue = np.moveaxis(figure[-12:], 2, 0)
+        assert ((red > 240) & (green < 150) & (green == blue)).sum() > 50, number
+        assert figure[:-12].std() > 10, number
+    assert (smoke / paper / "figure2.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_records_say_how_each_output_was_made_and_name_no_folder(smoke):
+    records = list(smoke.glob("d*/*.json"))
+    assert len(records) >= 23
+    for path in records:
+        record = json.loads(path.read_bytes())
+        assert record["commit"] and record["versions"]["torch"] and record["title"]
+        assert record["settings"]["profile"] == "smoke"
+        assert smoke.name not in path.read_text("utf-8")
+
+
+def test_the_report_shows_everything(smoke):
+    page = (smoke / "report.html").read_text("utf-8")
+    assert len(re.findall("<img ", page)) == 17 and page.count("<table>") >= 6
+    assert all((smoke / link).is_file() for link in re.findall(r'(?:src|href)="([^"]+)"', page))
+
+
+def test_a_second_smoke_run_does_nothing(smoke, capsys):
+    assert reproduce(smoke) == 0
+    assert capsys.readouterr().out.count("up to date") == len(plan.PLAN)
+
+
+def test_the_plan_lists_every_notebook_and_all_take_the_same_parameters():
+    assert sorted(project_file("nbs/6_paper").glob("*.ipynb")) == [each.path for each in plan.PLAN]
+    for notebook in plan.PLAN:
+        assert tuple(papermill.inspect_notebook(notebook.path)) == PARAMETERS
+
+
+def test_plain_papermill_refuses_a_misspelt_parameter(tmp_path):
+    command = [sys.executable, "-m", "papermill", plan.PLAN[0].path, tmp_path / "run.ipynb"]
+    options = ["-p", "profil", "cpu", "-p", "output", tmp_path / "out"]
+    done = subprocess.run([*command, *options], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 1 and "no parameter is called profil" in done.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_lists_all_that_is_missing_and_writes_nothing(tmp_path, capsys):
+    assert reproduce(tmp_path / "out", "--dry-run", "--data-root", tmp_path, profile="paper") == 0
+    lines = capsys.readouterr().out.splitlines()
+    for name in ("RTTS", "URHI", "SOTS indoor", "ITS", "OTS", "HazeRD", "RIDCP", "PSD", "DAD"):
+        assert any(line.strip().startswith(name) and "https://" in line for line in lines), name
+    assert any("dehaze train --recipe enid" in line for line in lines)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_notebook_without_its_data_is_not_started(tmp_path, capsys):
+    options = ["--only", "dual_teacher/table2", "--data-root", tmp_path]
+    assert reproduce(tmp_path, *options, profile="cpu") == 1
+    assert "611_detection failed: not started, for want of test_fog" in capsys.readouterr().err
+
+
+WRITE = """
+from pathlib import Path
+Path(output, "dad").mkdir(exist_ok=True)
+Path(output, "dad/{0}.csv").write_text("a")
+record = dict(commit="c", settings=dict(profile=profile, rehearse=rehearse))
+Path(output, "dad/{0}.json").write_text(__import__("json").dumps(record))
+"""
+
+
+@pytest.fixture
+def toy_plan(tmp_path, monkeypatch):
+    """Puts one-cell notebooks in the place of the papers'; the first writes table1, and so on."""
+
+    def install(*sources):
+        notebooks = [plan.Notebook(f"toy{n}", "dad", f"table{n}") for n in (1, 2, 3)]
+        monkeypatch.setattr(plan, "project_file", lambda name: tmp_path / name.split("/")[-1])
+        for module in ("plan", "runner", "report"):
+            monkeypatch.setattr(f"dehaze_nb.paper.{module}.PLAN", notebooks[: len(sources)])
+        for notebook, source in zip(notebooks, sources, strict=False):
+            kernel = {"name": "python3", "display_name": "python3", "language": "python"}
+            cells = [nbformat.v4.new_code_cell(source)]
+            nbformat.write(
+                nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}),
+                notebook.path,
+            )
+
+    return install
+
+
+def test_a_failure_names_itself_and_stops_no_other(toy_plan, tmp_path, capsys):
+    toy_plan("raise ValueError('bad <thing>')", "import sys; sys.exit(0)", WRITE.format("table3"))
+    output = tmp_path / "a {folder} 'é'"
+    assert reproduce(output) == 1
+    errors = capsys.readouterr().err
+    assert "toy1 failed: ValueError: bad <thing>" in errors and "Traceback" not in errors
+    assert "toy2 failed: it ended without writing table2.csv" in errors
+    assert (output / "dad/table3.csv").exists()
+    assert "toy1 failed: ValueError: bad &lt;thing&gt;" in (output / "report.html").read_text(
+        "utf-8"
+    )
+
+
+def test_only_what_changed_is_redone_and_results_are_safe_from_smoke(toy_plan, tmp_path, capsys):
+    toy_plan(WRITE.format("table1"), WRITE.format("table2"))
+    output = tmp_path / "out"
+    assert reproduce(output, profile="cpu") == 0
+    (output / "dad/table2.csv").write_text("edited")
+    capsys.readouterr()
+    assert reproduce(output, profile="cpu") == 0
+    assert re.search("toy1 ... up to date\ntoy2 ... done", capsys.readouterr().out)
+    assert (output / "dad/table2.csv").read_text() == "a"
+
+    assert reproduce(output) == 1
+    assert "holds results of the cpu profile" in capsys.readouterr().err
+    assert '"cpu"' in (output / "dad/table1.json").read_text()
+    assert reproduce(output, "--overwrite", "--only", "table1") == 0
+    assert '"smoke"' in (output / "dad/table1.json").read_text()
