@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import PIL.Image
-from .metrics import brightness, fade, grain
 from torch import Tensor
 
 from .arrays import Image, shrink, to_array
@@ -23,6 +22,7 @@ from .dehazer import Dehazer
 from .errors import DehazeError, require
 from .inputs import as_batch, as_picture
 from .methods import load
+from .metrics import brightness, fade, grain
 from .pictures import read_picture
 
 if TYPE_CHECKING:

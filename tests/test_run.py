@@ -12,6 +12,7 @@ import weakref
 from pathlib import Path
 
 import av
+import cv2
 import imagecodecs
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ from dehaze_nb import pipeline
 from dehaze_nb.cli import COMMANDS, main
 from dehaze_nb.dehazer import Dehazer
 from dehaze_nb.jobs import plan_jobs
-from dehaze_nb.pictures import read_picture, read_rgb, write_rgb
+from dehaze_nb.pictures import count_pixels, read_picture, read_rgb, write_rgb
 from dehaze_nb.registry import METHODS
 from dehaze_nb.samples import sample
 
@@ -359,3 +360,15 @@ def test_one_photo_loads_only_what_it_needs():
     heavy = {"torchvision", "torch._dynamo", "scipy", "matplotlib", "av", "timm", "accelerate"}
     loaded = modules_loaded_by("run photo.jpg -o clear.jpg")
     assert "torch" in loaded and not loaded & heavy
+
+
+def test_100_megapixels_take_under_3_gigabytes():
+    write_rgb("large.jpg", cv2.resize(PHOTO, (12_500, 8_000)))
+    # A child's peak starts at its parent's size, so a small process in between does the measuring.
+    script = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *"-m dehaze_nb run large.jpg -o clear.jpg".split()], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+    peak = int(subprocess.check_output([sys.executable, "-c", script]))
+    assert peak * (1 if sys.platform == "darwin" else 1024) < 3e9
+    assert count_pixels(Path("clear.jpg")) == 100_000_000

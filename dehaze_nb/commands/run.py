@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['add_arguments', 'run']
 
-# %% ../../nbs/5_command/510_run.ipynb #7f2403e0
+# %% ../../nbs/5_command/510_run.ipynb #737bb53c
 import argparse
-from contextlib import closing
+import gc
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from ..terminal import say
 
@@ -29,15 +31,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing("--overwrite", action="store_true", help="replace outputs that exist")
     existing("--resume", action="store_true", help="keep outputs that exist, and do the rest")
 
+# %% ../../nbs/5_command/510_run.ipynb #42d7f865
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
 # %% ../../nbs/5_command/510_run.ipynb #98e4597d
 def run(arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
+    with _without_collection():
+        from tqdm import tqdm
 
-    from dehaze_nb.inputs import check_strength
-    from dehaze_nb.jobs import jobs_to_do, plan_jobs
-    from dehaze_nb.methods import load
-    from dehaze_nb.pipeline import run_jobs
-    from dehaze_nb.processes import own_device, own_share
+        from dehaze_nb.inputs import check_strength
+        from dehaze_nb.jobs import jobs_to_do, plan_jobs
+        from dehaze_nb.methods import load
+        from dehaze_nb.pipeline import run_jobs
+        from dehaze_nb.processes import own_device, own_share
 
     strength = check_strength(arguments.strength)
     planned = plan_jobs(arguments.inputs, arguments.output, arguments.format)
