@@ -145,6 +145,27 @@ _D4: Renames = (
     *((rf"^final_conv_beta_{index + 1}\.0", f"density_head.{index}") for index in range(2)),
 )
 
+# %% ../nbs/3_training/302_published.ipynb #dd4ce693
+_DAD: Renames = (
+    (r"^deconv2\.model\.6", "activation"),  # one slope under 18 keys: the last one loaded counts
+    (r"^conv1\.3|^conv.\.model\.[25]|^(center|deconv).*model\.[36]|nonlinearity", None),
+    (r"^conv1\.1", "down.0.convolutions.0"),
+    (r"^conv1\.2", "down.0.norms.0"),
+    *((rf"^conv{level + 1}\.model", f"down.{level}") for level in (1, 2, 3)),
+    (r"^center\.3\.model", "up.0"),
+    *((rf"^deconv{5 - level}\.model", f"up.{level}") for level in (1, 2, 3)),
+    (r"^(down\..)\.0|^(up\..)\.1", r"\1\2.convolutions.0"),
+    (r"^(down\..)\.1|^(up\..)\.2", r"\1\2.norms.0"),
+    (r"^(down\..)\.3|^(up\..)\.4", r"\1\2.convolutions.1"),
+    (r"^(down\..)\.4|^(up\..)\.5", r"\1\2.norms.1"),
+    (r"^center", "centre"),
+    (r"layer(\d)\.1", r"branches.\1"),
+    (r"branch1x1\.1", "merge"),
+    *((rf"^output{4 - level}\.model\.1", f"sides.{level}") for level in range(3)),
+    (r"^output1\.model\.1", "head"),
+    (r"^", "body."),
+)
+
 # %% ../nbs/3_training/302_published.ipynb #e7e8167b
 PUBLISHED = {
     "ridcp": Published(
@@ -179,6 +200,14 @@ PUBLISHED = {
         "PSD-FFANET",
         ("g1.gp.0.conv1.weight", "conv_J_1.weight"),
         _PSD,
+    ),
+    "dad": Published(
+        "DAD",
+        "https://drive.google.com/file/d/1jQv_IVLHO98Nuj-wS0ebHE1GI1uqYokS/view",
+        "none stated",
+        "30_netR_Dehazing.pth",
+        ("center.0.branch1x1.1.weight", "output1.model.1.weight"),
+        _DAD,
     ),
     "d4": Published(
         "D4",

@@ -29,6 +29,8 @@ NETWORKS = {  # name: (module in dehaze_nb.networks, class)
     "d4_indoor": ("d4", "IndoorD4"),
     "ssid": ("ssid", "SSID"),
     "aod": ("aod", "AODNet"),
+    "dad": ("dad", "Dad"),
+    "dad_narrow": ("dad_narrow", "NarrowDad"),
 }
 
 # %% ../../nbs/2_method/290_catalog.ipynb #8154b1b7
