@@ -40,7 +40,6 @@ CONTAINERS = {
     ".avi": Container(
         "avi", "avi", ("mp3", "ac3", "pcm_s16le"), "ac3", options=_H264 | {"bf": "0"}
     ),
-    ".mpg": Container("vob", "mpeg", ("mp2", "ac3"), "ac3"),
     ".ts": _TS,
     ".mts": _TS,
     ".m2ts": _TS,

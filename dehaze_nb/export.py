@@ -48,7 +48,8 @@ class _Pipeline(nn.Module):
             result = result.index_select(3, torch.arange(width))
         if self.strength != 1:
             result = images + self.strength * (result.clamp(0, 1) - images)
-        return (result.clamp(0, 1) * 255 + 0.5).to(torch.uint8).permute(0, 2, 3, 1)
+        levels: Tensor = result.clamp(0, 1) * 255 + 0.5
+        return levels.to(torch.uint8).permute(0, 2, 3, 1)
 
 # %% ../nbs/4_use/420_export.ipynb #73f3cf0c
 def _trace(pipeline: _Pipeline) -> bytes:
@@ -90,7 +91,7 @@ def export_onnx(
     require("onnxscript", "export")
     runtime = require("onnxruntime", "export")
     network = copy.deepcopy(dehazer.model).cpu()
-    network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network.to(memory_format=torch.contiguous_format)
     graph, photo = _trace(_Pipeline(network, check_strength(strength))), sample(0, 150)
     session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     (result,) = session.run(None, {"image": photo[None]})

@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Image
 from .dehazer import Dehazer, apply_with_strength, blend
 from .inputs import check_strength, map_colours
-from .maps import apply_maps, estimate_maps, take_thumbnail
+from .maps import TO_GREY, apply_maps, estimate_maps, take_thumbnail
 from .methods import Location, load
 from .networks.base import MapNetwork
 
@@ -45,7 +45,8 @@ class _Motion:
         if most > min(limit, 30 * _LEVEL):
             return None
         moved = cv2.dilate(change, np.ones((5, 5), np.uint8)) / (4 * _LEVEL)
-        return np.clip(2 - moved, 0, 1)[..., None]
+        still: Image = np.clip(2 - moved, 0, 1)
+        return still[..., None]
 
 # %% ../nbs/4_use/410_frames.ipynb #8e9de803
 _GRID = (8, 8)
@@ -106,7 +107,7 @@ class FrameDehazer:
             thumbnail += 0.7 * stillness * (self._calm - thumbnail)
         self._calm = thumbnail
         gain, offset = estimate_maps(network, thumbnail, self.dehazer.device)
-        levels = _resized(thumbnail, gain.shape, cv2.INTER_AREA)
+        levels = cv2.transform(_resized(thumbnail, gain.shape, cv2.INTER_AREA), TO_GREY)
         held = self._hold(np.dstack([(gain - 1) * levels + offset, gain]), stillness)
         more_effect, more_gain = held[..., :3], held[..., 3:]
         more_offset = more_effect - more_gain * _resized(levels, _GRID, cv2.INTER_AREA)

@@ -19,6 +19,7 @@ from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from . import __version__
+from .checkpoints import checkpoint_files, load_checkpoint
 from .dehazer import Dehazer, Model
 from .errors import DehazeError
 from .files import digest, fingerprint, package_file
@@ -46,7 +47,7 @@ def _wrap(name: str, method: Method, model: Model, device: torch.device, *keys: 
     if isinstance(model, nn.Module):
         model.to(device, torch.float32).eval().requires_grad_(False)
     if isinstance(model, MapNetwork | Student):
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
     key = fingerprint(__version__, name, *keys)
     return Dehazer(name, method.label, model, key, device, method.megapixels)
 
@@ -94,8 +95,6 @@ def _load_file(name: str, weights: Location | None, device: torch.device) -> Deh
         raise MissingWeights(f"{path} is not a file; check the path of the weights")
     if name not in NETWORKS or _is_ours(path):
         return _load_ours(path, name, device)
-    from dehaze_nb.checkpoints import checkpoint_files, load_checkpoint
-
     network, digests = load_checkpoint(name, path), map(digest, checkpoint_files(name, path))
     return _wrap(name, METHODS[name], network, device, *digests)
 
@@ -140,9 +139,7 @@ def load(
 
 # %% ../nbs/4_use/406_methods.ipynb #e6f09786
 @lru_cache(maxsize=4)
-def _load_once(
-    name: Location, weights: Location | None, device: str | torch.device | None, stamp: object
-) -> Dehazer:
+def _load_once(name: Any, weights: Any, device: Any, stamp: object) -> Dehazer:
     return load(name, weights, device)
 
 
@@ -150,9 +147,9 @@ def _stamp(name: Location, weights: Location | None) -> object:
     method = METHODS.get(name) if isinstance(name, str) else None
     if method is not None and method.make is not None:
         return method
-    path = weights or (name if method is None else default_weights(str(name)))
-    status = os.stat(path) if os.path.exists(path) else None
-    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+    path = Path(weights or (name if method is None else default_weights(str(name))))
+    found = [os.stat(file) for file in checkpoint_files(str(name), path) if os.path.exists(file)]
+    return tuple((status.st_ino, status.st_size, status.st_mtime_ns) for status in found)
 
 # %% ../nbs/4_use/406_methods.ipynb #76cdc9e2
 def dehaze(

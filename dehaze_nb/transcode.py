@@ -22,7 +22,14 @@ from .arrays import Image
 from .containers import Container, container_of
 from .errors import DehazeError
 from .files import atomic_write
-from .streams import Item, VideoWriter, frame_rate, open_video, read_items
+from dehaze_nb.streams import (
+    Item,
+    VideoWriter,
+    frame_rate,
+    open_video,
+    read_items,
+    upright_rotation,
+)
 from .yuv import Converter, YuvFormat
 
 # %% ../nbs/4_use/414_transcode.ipynb #3d702e24
@@ -41,7 +48,7 @@ Change = Callable[[Image], Image]
 
 
 def _changed(items: Iterator[Item], first: av.VideoFrame, change: Change | None) -> Iterator[Item]:
-    converter = Converter(YuvFormat.like(first), first.rotation)
+    converter = Converter(YuvFormat.like(first), upright_rotation(first))
     for item in items:
         if not isinstance(item, av.VideoFrame):
             yield item
