@@ -94,8 +94,8 @@ def guided_filter(guide: Image, source: Image, radius: int, epsilon: float) -> I
         cv2.resize(box_mean(term, radius), size) for term in fit(small, source, radius, epsilon)
     )
     slope *= guide
-    offset += slope if guide.ndim == 2 else slope.sum(2)
-    return offset
+    filtered: Image = offset + (slope if guide.ndim == 2 else slope.sum(2))
+    return filtered
 
 
 def thin_out(image: Image, stride: int) -> Image:

@@ -56,7 +56,7 @@ def _votes(colours: Image, shares: Image, first: Image, second: Image) -> Image:
 def vote_airlight(image: Image) -> Image:
     """The RGB colour at which most haze-lines of a float32 picture meet."""
     colours, shares = _palette(image)
-    grid = [np.arange(lowest, 1.001, 0.02, np.float32) for lowest in (0, 0.05, 0.1)]
+    grid = [np.arange(lowest, 1.001, 0.02, dtype=np.float32) for lowest in (0, 0.05, 0.1)]
     rg, gb, rb = (
         _votes(colours[:, [i, j]], shares, grid[i], grid[j]) for i, j in ((0, 1), (1, 2), (0, 2))
     )

@@ -97,7 +97,7 @@ _FITTED_SIDE = 512
 def yoly(image: Image, steps: int = 800, device: torch.device | str = "cpu") -> Image:
     """Dehaze an H x W x 3 RGB picture by fitting networks to it, keeping its type.
 
-    The authors' 800 steps take minutes on a CPU, where the result is the same on every run.
+    The authors' 800 steps take many minutes on a CPU, where every run gives the same result.
     """
     if steps < 1:
         raise DehazeError(f"YOLY needs at least one step, not {steps}")
