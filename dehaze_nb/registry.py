@@ -53,7 +53,7 @@ METHODS = {
     "restorer": Method("Restorer", "shipped", megapixels=100),
     "aod": Method("AOD-Net", "shipped", ("retrained",), 90),
     "ssid_narrow": Method("SSID", "shipped", ("narrow", "retrained"), 50),
-    "dad_narrow": Method("DAD", "shipped", ("narrow", "retrained")),
+    "dad_narrow": Method("DAD", "shipped", ("narrow", "retrained"), 100),
     "dcp": Method("DCP", "none", make=partial(_prior, "dcp")),
     "nld": Method("NLD", "none", megapixels=50, make=partial(_prior, "nld")),
     "yoly": Method("YOLY", "none", megapixels=50, make=partial(_prior, "yoly")),

@@ -15,6 +15,7 @@ from torch.nn import functional
 from dehaze_nb import load
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.networks.d4 import guided_transmission, outdoor_airlight
+from dehaze_nb.networks.dad import Norm
 from dehaze_nb.published import PUBLISHED
 
 
@@ -180,3 +181,20 @@ def test_d4(shared, path):
     assert_matches(guided_transmission(images, fields["transmission"]), guided)
     airlight = outdoor_airlight(images)
     assert_matches(network(images), ((images - airlight) / guided + airlight).clamp(0, 1))
+
+
+def test_dad(shared, path):
+    state, fields = fingerprint(shared, "dad")
+    torch.save(parallel(state), path)
+    network = load_network("dad", path)
+    photo, norms = (fields["input"] + 1) / 2, [m for m in network.modules() if isinstance(m, Norm)]
+    as_loaded = network(photo)
+
+    # The fingerprint is in evaluation mode; the authors' test script stays in training mode.
+    for norm in norms:
+        norm.per_picture = False
+    scales = record(network.body)
+    torch.testing.assert_close(2 * network(photo) - 1, fields["output"], rtol=0, atol=1e-4)
+    for side, name in zip(scales[0].sides, ("eighth", "quarter", "half"), strict=True):
+        torch.testing.assert_close(side, fields[f"side_{name}"], rtol=0, atol=1e-4)
+    assert_matches(as_loaded, network.train()(photo))

@@ -9,14 +9,14 @@ __all__ = ['MOST_GAIN', 'NarrowDad']
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import MapNetwork
+from .base import make_thumbnail, resize
 from .dad import DadDehazer, EncoderDecoder
 
 # %% ../../nbs/2_method/271_dad_narrow.ipynb #00d2edb8
 MOST_GAIN = 8.0  # the largest 1 / t
 
 
-class NarrowDad(MapNetwork, DadDehazer):
+class NarrowDad(DadDehazer):
     """DAD's encoder-decoder on a thumbnail of side `size`, a multiple of 16."""
 
     def __init__(self, width: int = 8, size: int = 64) -> None:
@@ -35,9 +35,9 @@ class NarrowDad(MapNetwork, DadDehazer):
         stretch = MOST_GAIN ** (0.5 * head[:, :1] - 1.5).sigmoid()
         return exposure * stretch, exposure * airlight * (1 - stretch), scales.features
 
-    def maps(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
-        gain, offset, _ = self._estimate(thumbnail)
-        return gain, offset
+    def forward(self, images: Tensor) -> Tensor:
+        gain, offset, _ = self._estimate(make_thumbnail(images, self.size, self.training))
+        return resize(offset, images.shape[2:]).addcmul(images, resize(gain, images.shape[2:]))
 
     def dehaze(self, images: Tensor) -> tuple[Tensor, Tensor]:
         gain, offset, features = self._estimate(images)

@@ -76,13 +76,16 @@ class Translator(nn.Module):
 
 # %% ../../nbs/2_method/272_dad_translator.ipynb #83b33928
 class SmoothTranslator(Translator):
-    """Restyles pictures of any size by maps that it estimates from a 32 x 32 thumbnail."""
+    """Veils and dims pictures of any size if it is guided; else it does the reverse."""
 
-    outputs = 4
+    outputs = 5
 
     def forward(self, images: Tensor, depth: Tensor | None = None) -> Tensor:
         small_depth = None if depth is None else F.adaptive_avg_pool2d(depth, 32)
-        maps = 2 * super().forward(F.adaptive_avg_pool2d(images, 32), small_depth) - 1
-        maps = resize(F.avg_pool2d(maps, 4), images.shape[2:]).exp()
-        contrast, light = maps[:, :1], maps[:, 1:]
+        maps = super().forward(F.adaptive_avg_pool2d(images, 32), small_depth)
+        veil, dimness, tint = resize(F.avg_pool2d(maps, 4), images.shape[2:]).split([1, 1, 3], 1)
+        contrast = (-0.6 * veil).exp()
+        light = (-0.6 * dimness + 0.06 * (tint - tint.mean(1, keepdim=True))).exp()
+        if self.transform is None:
+            return (0.8 + (images / light - 0.8) / contrast).clamp(0, 1)
         return (light * (0.8 + contrast * (images - 0.8))).clamp(0, 1)

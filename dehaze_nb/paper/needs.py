@@ -26,6 +26,7 @@ ROLES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {  # role: (paper's,
     "other_teachers": (("psd_ffanet", "ffanet"), ()),
     "detector": (("yolov3u",), ()),
 }
+ROLES["clear_for_dad"] = ((), ROLES["clear"][1])  # hazed in place of ready-made pairs
 TEST_ROLES = ("fog", "sots", "hazerd", "harm")
 
 

@@ -46,6 +46,7 @@ class Notebook:
 # %% ../../nbs/5_command/556_plan.ipynb #5fb7e689
 _DISTILLATION = "hazy clear teachers"
 _RIVALS = f"{_DISTILLATION} ridcp ridcp_matching msbdn ssid dad d4 enid"
+_DAD = "hazy synthetic clear_for_dad"
 _DAD_RIVALS = "mscnn dehazenet aod_published dcpdn gfn epdn dad"
 PLAN = (
     Notebook(
@@ -61,15 +62,15 @@ PLAN = (
         f"fog {_DISTILLATION}",
         "other_teachers",
     ),
-    Notebook("620_dad_method", "dad", "table1 figure2 figure3 figure4", "fog hazy synthetic"),
+    Notebook("620_dad_method", "dad", "table1 figure2 figure3 figure4", f"fog {_DAD}"),
     Notebook(
         "621_dad_comparison",
         "dad",
         "table2 figure1 figure5 figure6 figure7",
         "fog",
-        f"sots hazerd hazy synthetic {_DAD_RIVALS}",
+        f"sots hazerd {_DAD} {_DAD_RIVALS}",
     ),
-    Notebook("622_dad_ablation", "dad", "table3 figure8", "fog sots hazy synthetic"),
+    Notebook("622_dad_ablation", "dad", "table3 figure8", f"fog sots {_DAD}"),
 )
 
 # %% ../../nbs/5_command/556_plan.ipynb #40da8e49

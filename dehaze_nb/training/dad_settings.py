@@ -102,9 +102,9 @@ _PAPER = DadSettings(
 )
 _SHIPPED = DadSettings(
     Sampling(Crop(64, cover=0.6), longest=160, haze=replace(PLAIN, density=(0.3, 2.2))),
-    Translating(Schedule(400, 6, 2e-3, "linear"), 8, 1, smooth=True, cycle=0.5, identity=0.02),
-    Dehazing(Schedule(1200, 8, 3e-3), Architecture("dad_narrow"), 0.9, window=9, pairs_per_photo=4),
-    Joining(Schedule(400, 8, 3e-4), features=0.1),
+    Translating(Schedule(300, 6, 5e-4, "linear"), width=8, blocks=1, smooth=True),
+    Dehazing(Schedule(1000, 8, 3e-3), Architecture("dad_narrow"), 0.9, window=9, pairs_per_photo=4),
+    Joining(Schedule(300, 8, 3e-4), features=0.1),
 )
 _SMOKE = DadSettings(
     Sampling(Crop(32, cover=0.6), longest=64),
