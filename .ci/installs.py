@@ -88,9 +88,9 @@ def try_reproduce(packages, folder):
     """Lend an install this environment's extras, and make one figure from its own notebooks."""
     (packages / "extras.pth").write_text(str(PACKAGES))
     variables = {**os.environ, "PATH": str(folder / "environment" / "bin")}
-    command = "dehaze reproduce --profile smoke --only dual_teacher/figure1 -o figures"
+    command = "dehaze reproduce --profile smoke --only dual_teacher/figure3 -o figures"
     run(*command.split(), cwd=folder, env=variables)
-    if not list((folder / "figures").rglob("figure1.png")):
+    if not list((folder / "figures").rglob("figure3.png")):
         sys.exit("dehaze reproduce wrote no figure")
 
 

@@ -13,8 +13,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .containers import VIDEO_SUFFIXES
 from .errors import DehazeError
-from .formats import BY_SUFFIX, VIDEO_SUFFIXES, Format, format_of_name
+from .formats import BY_SUFFIX, Format, format_of_name
 from .pictures import is_picture, walk
 
 # %% ../nbs/4_use/430_jobs.ipynb #5db7d7aa
