@@ -52,7 +52,8 @@ def signature(thumbnail: Image) -> Image:
     detail -= np.median(detail, axis=0, keepdims=True)
     even = detail / (np.sqrt(blur(detail**2, 4)) + NOISE)
     even = cv2.resize(even, (SIDE // 2, SIDE // 2), interpolation=cv2.INTER_AREA)
-    return even / np.linalg.norm(even) if even.std() > LEAST_DETAIL else np.zeros_like(even)
+    scale = 1 / float(np.linalg.norm(even)) if even.std() > LEAST_DETAIL else 0.0
+    return np.asarray(even * scale)
 
 # %% ../../nbs/1_data/128_overlap.ipynb #81bd4245
 @lru_cache(maxsize=20_000)

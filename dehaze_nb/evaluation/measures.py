@@ -107,8 +107,8 @@ def harm_task(scores: Scores, clear: DataSet, hazy: DataSet) -> Task:
         Example(example.name, example.path, example.path) for example in clear.examples
     ]
     note = (
-        f"Harm: PSNR between {len(examples)} clear photos ({clear.name}) and the method's results "
-        "on them; 50 dB means unchanged."
+        f"Harm: PSNR between {len(examples)} clear photos and the method's results on them "
+        f"(set: {clear.name}); 50 dB means unchanged."
     )
 
     shared_names = {path.stem for path in hazy.paths} & {example.path.stem for example in examples}
