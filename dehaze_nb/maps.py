@@ -59,8 +59,8 @@ _WIDENED_ROWS = 8
 
 
 def _band_buffers(width: int) -> Image:
-    """Two float32 bands, each rows x width x 3 and about 200 kB."""
-    return torch.empty(2, max(1, 17_500 // width), width, 3, dtype=torch.float32).numpy()
+    """Two float32 bands, each rows x width x 3 and about 400 kB."""
+    return torch.empty(2, max(1, 35_000 // width), width, 3, dtype=torch.float32).numpy()
 
 
 def _enlarge(maps: Image, height: int, width: int) -> Iterator[tuple[slice, Image, Image]]:
@@ -94,7 +94,7 @@ TO_GREY = np.full((3, 3), 1 / 3, np.float32)  # for cv2.transform: the grey leve
 
 
 def apply_maps(image: Image, gain: Image, offset: Image) -> Image:
-    """`MapNetwork`'s formula, clipped, for a uint8, uint16 or float32 picture and h x w x 3 maps."""
+    """`MapNetwork`'s formula, clipped, for a picture of any depth and h x w x 3 maps."""
     height, width, _ = image.shape
     result, buffers = np.empty(image.shape, image.dtype), _band_buffers(width)
     depth = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}[image.itemsize]

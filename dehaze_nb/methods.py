@@ -139,7 +139,9 @@ def load(
 
 # %% ../nbs/4_use/406_methods.ipynb #e6f09786
 @lru_cache(maxsize=4)
-def _load_once(name: Any, weights: Any, device: Any, stamp: object) -> Dehazer:
+def _load_once(
+    name: str | Path, weights: Path | None, device: str | torch.device | None, stamp: object
+) -> Dehazer:
     return load(name, weights, device)
 
 
@@ -163,4 +165,8 @@ def dehaze(
 
     A path gives a PIL image. `strength` runs from 0, the input, through 1 to stronger.
     """
-    return _load_once(method, weights, device, _stamp(method, weights))(image, strength)
+    name, file = (
+        method if isinstance(method, str) else Path(method),
+        None if weights is None else Path(weights),
+    )
+    return _load_once(name, file, device, _stamp(name, file))(image, strength)

@@ -157,6 +157,29 @@ def test_odd_sizes_and_other_formats_keep_their_picture(codec, layout, tmp_path)
     assert abs((pixels(frames_of(target)[0]) - before).mean()) < 0.5
 
 
+def test_subtitles_and_chapters_are_kept_or_warned_of(tmp_path):
+    (lines := tmp_path / "lines.srt").write_text("1\n00:00:00,100 --> 00:00:00,300\nFog\n")
+    source, unit = tmp_path / "in.mkv", Fraction(1, 1000)
+    with av.open(make_clip(tmp_path / "plain.mkv")) as clip, av.open(lines) as text:
+        with av.open(source, "w") as file:
+            parts = [
+                (part, file.add_stream_from_template(part.streams[0], True))
+                for part in (clip, text)
+            ]
+            title = {"title": "Bridge"}
+            file.set_chapters([dict(id=1, start=0, end=300, time_base=unit, metadata=title)])
+            for part, stream in parts:
+                for packet in filter(bytes, part.demux()):
+                    packet.stream = stream
+                    file.mux(packet)
+    transcode(source, tmp_path / "out.mkv")
+    with pytest.warns(UserWarning, match="subtitle stream 1 is left out"):
+        transcode(source, tmp_path / "out.mp4")
+    with av.open(tmp_path / "out.mkv") as kept, av.open(tmp_path / "out.mp4") as other:
+        assert bytes(next(kept.demux(subtitles=0))) == b"Fog"
+        assert kept.chapters()[0]["metadata"] == other.chapters()[0]["metadata"] == title
+
+
 def test_hdr_is_warned_of(tmp_path):
     source = make_clip(tmp_path / "in.mp4", times=[0], color_trc=16, pix_fmt="yuv420p10le")
     with pytest.warns(UserWarning, match="HDR"):

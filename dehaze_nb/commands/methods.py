@@ -35,16 +35,16 @@ def run(arguments: Namespace) -> int:
     from dehaze_nb.evaluation.formats import Sheet, Text, as_text
     from dehaze_nb.registry import METHODS, default_weights, weights_advice
 
-    sources = {"shipped": "in the package", "published": "the authors'", "trained": "train them"}
-    rows, notes = [["Name", "Method", "Parameters", "Size limit", "Weights"]], []
+    sources = {"shipped": "shipped", "published": "published", "trained": "to train"}
+    rows, notes = [["Name", "Method", "Parameters", "Limit", "Weights"]], []
     for name, method in METHODS.items():
         weights = sources.get(method.weights, "needs none")
         if method.weights != "none" and not default_weights(name).is_file():
-            weights += " (not here; see below)"
+            weights += ", absent"
             notes.append(f"{name}: {weights_advice(name)}")
         elif method.weights in ("published", "trained"):
-            weights = str(default_weights(name))
-        limit = "-" if method.megapixels is None else f"{method.megapixels:g} megapixels"
+            notes.append(f"{name}: loads {default_weights(name)}")
+        limit = "-" if method.megapixels is None else f"{method.megapixels:g} MP"
         rows.append([name, method.label, _parameters(name), limit, weights])
     notes.append("A weight file from 'dehaze train', or a folder of results, is a method too.")
     print(as_text(Sheet("", "", [list(map(Text, row)) for row in rows], notes)), end="")
