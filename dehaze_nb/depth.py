@@ -8,9 +8,9 @@ __all__ = ['smooth_noise', 'synthetic_scene', 'sky_mask', 'procedural_depth']
 # %% ../nbs/1_data/150_depth.ipynb #65267dab
 import cv2
 import numpy as np
-from .filters import guided_filter
 
 from .arrays import Image, from_float, to_float
+from .filters import guided_filter
 
 # %% ../nbs/1_data/150_depth.ipynb #0be87bdd
 def smooth_noise(rng: np.random.Generator, height: int, width: int, cells: int) -> Image:

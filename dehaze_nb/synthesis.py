@@ -66,7 +66,7 @@ def through_camera(image: Image, rng: np.random.Generator, haze: Haze) -> Image:
 def add_haze(
     clear: Image, rng: np.random.Generator, depth: Image | None = None, haze: Haze = RICH
 ) -> Hazed:
-    """Draw a haze for an RGB picture. `depth` is H x W in [0, 1], 1 farthest; else it is guessed."""
+    """Draw a haze for an RGB picture. `depth` is H x W in [0, 1], 1 farthest, or guessed."""
     depth = procedural_depth(clear, rng) if depth is None else depth
     scene = target = to_float(clear)
     transmission = np.exp(-float(np.exp(rng.uniform(*np.log(haze.density)))) * depth)

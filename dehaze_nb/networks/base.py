@@ -43,4 +43,5 @@ class MapNetwork(Network):
 
     def forward(self, images: Tensor) -> Tensor:
         gain, offset = self.maps(self.thumbnail(images))
-        return images * resize(gain, images.shape[2:]) + resize(offset, images.shape[2:])
+        grey, size = images.mean(1, keepdim=True), images.shape[2:]
+        return images + resize(gain - 1, size) * grey + resize(offset, size)

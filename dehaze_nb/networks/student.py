@@ -28,7 +28,7 @@ class StripAttention(nn.Module):
     def gate(self, rows: Tensor, columns: Tensor) -> Tensor:
         """N x C x H x W weights, from N x C x H x 1 row means and N x C x 1 x W column means."""
         logits: Tensor = self.expand(self.squeeze_rows(rows) * self.squeeze_columns(columns))
-        return logits.unflatten(1, (self.groups, -1)).transpose(1, 2).flatten(1, 2).sigmoid()
+        return torch.unflatten(logits, 1, (self.groups, -1)).transpose(1, 2).flatten(1, 2).sigmoid()
 
     def forward(self, features: Tensor) -> Tensor:
         return features * self.gate(features.mean(3, keepdim=True), features.mean(2, keepdim=True))

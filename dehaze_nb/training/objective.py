@@ -80,7 +80,9 @@ class ObjectiveRecipe(Recipe):
                 veil = dark_channel_loss(result[real])
                 terms["dark_channel"] = share * weights.dark_channel * veil
             if weights.look:
-                look = look_losses(batch["photo"][real], result[real], weights.look)
+                look = look_losses(
+                    batch["photo"][real], batch["clear"][real], result[real], weights.look
+                )
                 terms |= {name: share * value for name, value in look.items()}
         yield "network", terms
 

@@ -21,8 +21,7 @@ from .engine import Batch, Recipe, Schedule
 from .examples import Crop, Photos, Synthesis, SyntheticPairs, tensors, vary
 from .objective import Mixture, Objective, ObjectiveRecipe
 from .stage import train_network
-from .supervised import start_from
-from ..weights import shipped_weights
+from ..weights import load_weights, shipped_weights
 
 # %% ../../nbs/3_training/331_student_training.ipynb #7070bfed
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def train_student(
 
     def make_recipe(network: Network) -> Recipe:
         if start:
-            start_from(network, start)
+            network.load_state_dict(load_weights(start).network.state_dict())
         return ObjectiveRecipe(network, lessons.objective)
 
     record = {"recipe": "dual_teacher", "settings": lessons, "start": start and digest(start)}

@@ -1,0 +1,85 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from dehaze_nb import load
+from dehaze_nb.cli import main
+from dehaze_nb.depth import synthetic_scene
+from dehaze_nb.pictures import write_rgb
+from dehaze_nb.samples import sample
+from dehaze_nb.weights import load_weights
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for index in range(2):
+        write_rgb(f"hazy/{index}.jpg", sample(index, 96))
+        write_rgb(f"clear/{index}.png", synthetic_scene(np.random.default_rng(index), 80, 96))
+    return lambda *options: main(
+        ["train", "--hazy", "hazy", "--clear", "clear", "-o", "run", "--profile", "smoke", *options]
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "name"),
+    [
+        ([], "student"),
+        (["--student", "fast", "--teachers", "clahe", "dcp"], "fast"),
+        (["--recipe", "teacher", "--network", "restorer"], "restorer"),
+        (["--recipe", "teacher", "--network", "ffanet", "--depth", "clear"], "ffanet"),
+        (["--recipe", "dad", "--variant", "SYN"], "dad_narrow"),
+        (["--recipe", "aod"], "aod"),
+    ],
+)
+def test_each_recipe_gives_weights_that_dehaze(train, tmp_path, options, name):
+    assert train(*options) == 0
+    photo = sample(0, 50)
+    result = load(weights=tmp_path / "run" / f"{name}.safetensors")(photo)
+    assert result.shape == photo.shape and not np.array_equal(result, photo)
+
+
+def test_a_rerun_redoes_nothing_and_a_new_photo_keeps_the_old_run(train, tmp_path):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("run/stages/*/*")}
+
+    assert train() == 0
+    record = load_weights(tmp_path / "run/student.safetensors").training
+    assert [name for name, _ in record["teachers"]] == ["restorer", "scatter"]
+    assert record["fusion"]["features"] == "untrained" and record["hazy"]["count"] == 2
+    first = files()
+    assert train() == 0 and files() == first
+    write_rgb("hazy/2.jpg", sample(2, 96))
+    assert train() == 0 and first.items() < files().items()
+    assert load_weights(tmp_path / "run/student.safetensors").training["hazy"]["count"] == 3
+
+
+def test_a_folder_of_results_takes_a_seat(train, tmp_path):
+    assert main(["run", "hazy", "-o", "results", "--method", "dcp", "--format", "png"]) == 0
+    assert train("--teachers", "clahe", "results") == 0
+    record = load_weights(tmp_path / "run/student.safetensors").training
+    assert record["teachers"][1][1] == load("results").fingerprint
+
+
+def test_test_pictures_are_dropped(train, tmp_path, capsys):
+    (tmp_path / "test").mkdir()
+    shutil.copy("hazy/0.jpg", "test/other name.jpg")
+    assert train("--test", "test", "--dry-run") == 0
+    assert "1 hazy and 2 clear" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--variant", "SYN"], "--variant goes with --recipe dad"),
+        (["--hazy", "nowhere"], "nowhere is not a folder"),
+        (["-o", "hazy/run"], "lies inside"),
+        (["--teachers", "ridcp", "scatter"], "RIDCP"),
+        (["--recipe", "teacher", "--network", "nonsense"], "unknown network"),
+    ],
+)
+def test_mistakes_get_one_line(train, capsys, options, cause):
+    assert train(*options) == 1
+    message = capsys.readouterr().err
+    assert cause in message and message.count("\n") == 1
