@@ -19,19 +19,18 @@ from .objective import Objective
 from .pretrained import RESNET
 from .student import Lessons
 
-# %% ../../nbs/3_training/340_profiles.ipynb #9affd5b4
-_TEACHERS = ("restorer", "scatter")
-_EPOCH = 4807 // 32  # URHI, in batches
+# %% ../../nbs/3_training/340_profiles.ipynb #d075dfab
+_EPOCH = 4807 // 32
 _EQUATION_14 = Objective(pixel=10, perceptual=1, dark_channel=1, total_variation=1e-4)
 _FAST = Lessons(
     Architecture("fast"),
-    Schedule(1500, 16, 5e-4, clip=1.0),
+    Schedule(600, 16, 5e-4, clip=1.0),
     Crop(128, cover=0.6),
     Objective(edges=1, look=Look()),
     real=0.5,
-    synthesis=Synthesis(clear=0.4),
+    synthesis=Synthesis(plain=0.35, clear=0.45),
     varied=True,
-    longest=256,
+    longest=384,
     start="scatter",
 )
 _PAPER = Profile(
@@ -42,21 +41,33 @@ _PAPER = Profile(
     ),
     _FAST,
 )
+
+# %% ../../nbs/3_training/340_profiles.ipynb #cfe6b7fd
 _SHIPPED = Profile(
-    _TEACHERS,
-    Fusion(Schedule(800, 4, 2e-4, "linear"), Crop(128), 8, RESNET),
+    ("restorer", "scatter"),
+    Fusion(Schedule(800, 4, 3e-4, "linear"), Crop(128), 8, RESNET, anchor=2.5),
     Lessons(
         Architecture("student"),
-        Schedule(2000, 8, 5e-4, clip=5.0),
-        Crop(192),
-        replace(_EQUATION_14, features=RESNET),
+        Schedule(3000, 8, 6e-4, clip=10.0),
+        Crop(160),
+        replace(_EQUATION_14, features=RESNET, edges=30),
+        real=0.9,
+        synthesis=Synthesis(clear=1),
+        varied=True,
     ),
     _FAST,
-    longest=800,
+    longest=1024,
+)
+
+# %% ../../nbs/3_training/340_profiles.ipynb #324d6e0c
+_CPU = replace(
+    _SHIPPED,
+    student=replace(_SHIPPED.student, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
+    fast=replace(_FAST, start="fast"),
 )
 _SECONDS = Schedule(3, 2, 1e-3)
 _SMOKE = Profile(
-    _TEACHERS,
+    _SHIPPED.teachers,
     Fusion(_SECONDS, Crop(32), 2, "untrained"),
     Lessons(
         Architecture("student", {"width": 2}),
@@ -73,7 +84,7 @@ _SMOKE = Profile(
     ),
     longest=128,
 )
-PROFILES = {"paper": _PAPER, "shipped": _SHIPPED, "cpu": _SHIPPED, "smoke": _SMOKE}
+PROFILES = {"paper": _PAPER, "shipped": _SHIPPED, "cpu": _CPU, "smoke": _SMOKE}
 
 # %% ../../nbs/3_training/340_profiles.ipynb #52820c93
 def with_dark_channel(profile: Profile, weight: float) -> Profile:
