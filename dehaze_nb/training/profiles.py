@@ -45,10 +45,10 @@ _PAPER = Profile(
 # %% ../../nbs/3_training/340_profiles.ipynb #cfe6b7fd
 _SHIPPED = Profile(
     ("restorer", "scatter"),
-    Fusion(Schedule(800, 4, 3e-4, "linear"), Crop(128), 8, RESNET, anchor=2.5),
+    Fusion(Schedule(600, 4, 4e-4, "linear"), Crop(128), 8, RESNET, anchor=100),
     Lessons(
         Architecture("student"),
-        Schedule(3000, 8, 6e-4, clip=10.0),
+        Schedule(2600, 8, 6e-4, clip=10.0),
         Crop(160),
         replace(_EQUATION_14, features=RESNET, edges=30),
         real=0.9,
