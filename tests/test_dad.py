@@ -47,7 +47,8 @@ def test_stage_three_moves_every_network_that_it_inherits(full):
     stages = full.stages
     joint, translation = stages.joint_networks(), stages.translation()
     before = [load_weights(stages.dehazer(DIETS[name])).network for name in ("S2R+U", "R2S+U")]
-    after = [load_weights(path).network for path in (full.weights, full.synthetic_weights)]
+    after = [load_weights(path).network for path in stages.joint()]
+    assert full.weights == stages.joint()[0]
     for networks, recipe in (before, translation), (after, joint.translation):
         networks += [recipe.to_real, recipe.to_synthetic, *recipe.judges]
     for old, new in zip(before, after, strict=True):
@@ -120,4 +121,4 @@ def test_the_packaged_weights_are_those_of_the_shipped_profile():
     path = shipped_weights("dad_narrow")
     training = load_weights(path).training
     assert to_json(training["settings"]) == to_json(DAD_PROFILES["shipped"])
-    assert training["domain"] == "real" and path.stat().st_size < 2e6
+    assert training["domain"] == "synthetic" and path.stat().st_size < 2e6

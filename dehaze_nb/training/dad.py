@@ -82,10 +82,11 @@ class DadStages:
         paths = folder / "real.safetensors", folder / "synthetic.safetensors"
         if not all(path.exists() for path in paths):
             recipe, accelerator = self.joint_networks(), make_accelerator()
+            half = self.settings.joining.half
             for path, network in zip(paths, (recipe.real, recipe.synthetic), strict=True):
                 made = {**record, "domain": path.stem, "precision": accelerator.mixed_precision}
                 if accelerator.is_main_process:
-                    save_weights(path, network, self.settings.dehazing.architecture, made)
+                    save_weights(path, network, self.settings.dehazing.architecture, made, half)
             accelerator.wait_for_everyone()
         return paths
 
@@ -107,8 +108,7 @@ def open_stages(
 class TrainedDad:
     """What `train_dad` made."""
 
-    weights: Path  # the variant's dehazer; of the full method, the real domain's
-    synthetic_weights: Path | None  # the full method's other dehazer
+    weights: Path  # the variant's dehazer; of the full method, the one named by `joining.keep`
     stages: DadStages
 
 
@@ -131,5 +131,6 @@ def train_dad(
         )
     stages = open_stages(settings, clear, hazy, cache, pairs, depths)
     if settings.variant == "full":
-        return TrainedDad(*stages.joint(), stages)
-    return TrainedDad(stages.dehazer(DIETS[settings.variant]), None, stages)
+        real, synthetic = stages.joint()
+        return TrainedDad(real if settings.joining.keep == "real" else synthetic, stages)
+    return TrainedDad(stages.dehazer(DIETS[settings.variant]), stages)

@@ -57,6 +57,8 @@ class Joining:
     schedule: Schedule
     features: float = 1.0  # weight of eq. 4
     consistency: float = 0.1  # lambda_c
+    keep: Literal["real", "synthetic"] = "real"  # the domain whose dehazer is the result
+    half: bool = False  # write the weights in float16
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ _SHIPPED = DadSettings(
     Sampling(Crop(64, cover=0.6), longest=160, haze=replace(PLAIN, density=(0.3, 2.2))),
     Translating(Schedule(300, 6, 5e-4, "linear"), width=8, blocks=1, smooth=True),
     Dehazing(Schedule(1000, 8, 3e-3), Architecture("dad_narrow"), 0.9, window=9, pairs_per_photo=4),
-    Joining(Schedule(300, 8, 3e-4), features=0.1),
+    Joining(Schedule(300, 8, 3e-4), features=0.1, keep="synthetic", half=True),
 )
 _SMOKE = DadSettings(
     Sampling(Crop(32, cover=0.6), longest=64),
