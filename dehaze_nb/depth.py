@@ -40,7 +40,8 @@ def sky_mask(image: Image) -> Image:
     relief = cv2.morphologyEx(blue, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
     bright = np.clip((blue - 0.35) / 0.2, 0, 1) * (blue > image[..., 0] - 0.1)
     open_above = np.minimum.accumulate(np.clip(2 - relief / 0.08, 0, 1) * bright, axis=0)
-    return cv2.dilate(open_above, np.ones((3, 5), np.uint8)) * bright
+    mask: Image = cv2.dilate(open_above, np.ones((3, 5), np.uint8)) * bright
+    return mask
 
 # %% ../nbs/1_data/150_depth.ipynb #e7d78383
 def procedural_depth(image: Image, rng: np.random.Generator) -> Image:

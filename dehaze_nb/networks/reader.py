@@ -20,8 +20,8 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def imagenet_scale(images: Tensor) -> Tensor:
     """Pictures in [0, 1] as ImageNet networks expect them."""
-    mean, deviation = images.new_tensor([IMAGENET_MEAN, IMAGENET_DEVIATION])[..., None, None]
-    return (images - mean) / deviation
+    statistics = images.new_tensor([IMAGENET_MEAN, IMAGENET_DEVIATION])[..., None, None]
+    return (images - statistics[0]) / statistics[1]
 
 
 class BasicBlock(nn.Module):

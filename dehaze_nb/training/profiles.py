@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from ..look import Look
 from ..networks.catalog import Architecture
+from ..synthesis import Haze
 from .distillation import Profile
 from .engine import Schedule
 from .examples import Crop, Synthesis
@@ -24,11 +25,11 @@ _EPOCH = 4807 // 32
 _EQUATION_14 = Objective(pixel=10, perceptual=1, dark_channel=1, total_variation=1e-4)
 _FAST = Lessons(
     Architecture("fast"),
-    Schedule(600, 16, 5e-4, clip=1.0),
+    Schedule(1400, 16, 8e-4, clip=1.0),
     Crop(128, cover=0.6),
-    Objective(edges=1, look=Look()),
+    Objective(pixel=3, edges=2, trust=0.5, look=Look(cloud=2.2, shade=0.75)),
     real=0.5,
-    synthesis=Synthesis(plain=0.35, clear=0.45),
+    synthesis=Synthesis(Haze(density=(0.4, 4.5), dim=0.7), plain=0.35, clear=0.35),
     varied=True,
     longest=384,
     start="scatter",
