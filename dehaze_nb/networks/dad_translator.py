@@ -84,8 +84,8 @@ class SmoothTranslator(Translator):
         small_depth = None if depth is None else F.adaptive_avg_pool2d(depth, 32)
         maps = super().forward(F.adaptive_avg_pool2d(images, 32), small_depth)
         veil, dimness, tint = resize(F.avg_pool2d(maps, 4), images.shape[2:]).split([1, 1, 3], 1)
-        contrast = (-0.6 * veil).exp()
-        light = (-0.6 * dimness + 0.06 * (tint - tint.mean(1, keepdim=True))).exp()
+        contrast: Tensor = (-0.6 * veil).exp()
+        light: Tensor = (-0.6 * dimness + 0.06 * (tint - tint.mean(1, keepdim=True))).exp()
         if self.transform is None:
             return (0.8 + (images / light - 0.8) / contrast).clamp(0, 1)
         return (light * (0.8 + contrast * (images - 0.8))).clamp(0, 1)

@@ -46,7 +46,7 @@ def translator_table(translator: Translator) -> Table:
         rows.append(Row(name, dict(zip(_COLUMNS, (*values, count), strict=True))))
     columns = [Column(name, name.capitalize(), digits=0) for name in _COLUMNS]
     total = sum(parameter.numel() for parameter in translator.parameters())
-    note = f"Read from the module, which has {total:,} parameters. The other one has no SFT."
+    note = f"Read from the module, which has {total:,} parameters."
     return Table("The synthetic-to-real translator", columns, rows, [note], heading="Layer")
 
 
