@@ -40,7 +40,7 @@ NARROW = replace(
     fusion=Fusion(Schedule(300, 4, 2e-4, "linear"), Crop(64), 4, RESNET),
     student=Lessons(
         Architecture("student", {"width": 8}),
-        Schedule(600, 8, 2e-3, clip=5.0),
+        Schedule(400, 8, 2e-3, clip=5.0),
         Crop(64),
         Objective(pixel=10, perceptual=1, features=RESNET, dark_channel=1, total_variation=1e-4),
     ),

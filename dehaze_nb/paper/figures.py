@@ -35,6 +35,8 @@ def hazy_detail(image: Image, side: float = 0.18) -> Box:
     means = cv2.blur(
         dark_channel(small, 7).clip(max=0.55) ** 2 * structure, (width, height), anchor=(0, 0)
     )
+    central = [slice(int((0.5 - side) * length), length // 2) for length in (rows, columns)]
+    means[central[0], central[1]] = 0  # the magnified copy would cover part of such a box
     _, _, _, (left, top) = cv2.minMaxLoc(means[: rows - height + 1, : columns - width + 1])
     return left / columns, top / rows, side, side
 

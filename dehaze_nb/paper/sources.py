@@ -158,7 +158,7 @@ class Sources(Material):
         if name == "yoly" and self.trial:
             return Dehazer(name, self.label(name), partial(yoly, steps=2), "yoly, 2 steps")
         if name == "yoly" and self.profile == "cpu":
-            return NotRun("it trains a network for each picture, which needs a GPU")
+            return NotRun("it trains a network for each picture, ten minutes or more on a CPU")
         return self.attempt(lambda: self.load(name))
 
     def methods(self, *names: str) -> dict[str, Dehazer | NotRun]:

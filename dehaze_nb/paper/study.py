@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import PIL.Image
 from matplotlib.figure import Figure
 
 from ..data.miniature import PAPER_SETS, write_miniature
@@ -25,6 +26,7 @@ from .figures import add_footnote
 from .needs import PROFILE_NAMES, make_cache
 from .quoted import quoted
 from .sources import Sources
+from ..pictures import read_rgb
 
 # %% ../../nbs/5_command/555_study.ipynb #c5d798ba
 @dataclass(frozen=True, kw_only=True)
@@ -91,8 +93,10 @@ class Study(Sources):
             add_footnote(figure, warning, "red")
         for suffix in ["png", "pdf"] if plot else ["png"]:
             with atomic_write(self.folder / f"{name}.{suffix}") as partial:
-                dpi = self.choose(smoke=80, cpu=150 if plot else 130, paper=300)
+                dpi = self.choose(smoke=80, cpu=130 if plot else 110, paper=300)
                 figure.savefig(partial, dpi=dpi, bbox_inches="tight", pad_inches=0.03)
+                if suffix == "png":  # a fifth smaller without its alpha channel
+                    PIL.Image.fromarray(read_rgb(partial)).save(partial, optimize=not self.trial)
         if scores is not None:
             self._write_table(f"{name}_scores", scores, record)
         about = {"title": caption, "warning": warning}
