@@ -9,11 +9,11 @@ __all__ = ['derive']
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .pictures import write_rgb
 from tqdm.auto import tqdm
 
 from .arrays import Image
 from .files import digest, fingerprint
+from .pictures import write_rgb
 
 # %% ../nbs/1_data/140_cache.ipynb #b72bc81a
 def derive(

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .arrays import Image, to_float
+from .networks.base import box_mean
 
 # %% ../nbs/2_method/246_look.ipynb #7c61a25e
 @dataclass(frozen=True)
@@ -57,10 +58,6 @@ def _finest(grey: Tensor) -> Tensor:
     return _cells(grey.diff(dim=2).diff(dim=3).abs()) + 3e-4
 
 
-def _around(cells: Tensor, side: int) -> Tensor:
-    return F.avg_pool2d(cells, side, 1, side // 2, count_include_pad=False)
-
-
 def _contrast(wanted: Tensor, got: Tensor, sky: Tensor) -> Tensor:
     return ((1 - sky) * ((_steps(got) + 0.006) / (_steps(wanted) + 0.006)).log().abs()).mean()
 
@@ -70,7 +67,7 @@ def _masked_mean(values: Tensor, mask: Tensor) -> Tensor:
 
 
 def _cloudiness(cells: Tensor, flat: Tensor) -> Tensor:
-    broad = _around(cells * flat, 7) / (_around(flat, 7) + 1e-6)
+    broad = box_mean(cells * flat, 7) / (box_mean(flat, 7) + 1e-6)
     return (_masked_mean((cells - broad).square(), flat) / 3 + 1e-8).sqrt()
 
 
@@ -83,7 +80,7 @@ def look_losses(photo: Tensor, target: Tensor, result: Tensor, look: Look) -> di
     photo, target, result = (part.float().contiguous() for part in (photo, target, result))
     grey, wanted, got = (part.mean(1, keepdim=True) for part in (photo, target, result))
     cells, new_cells = F.avg_pool2d(photo, 4), F.avg_pool2d(result, 4)
-    level, relief = grey.mean((2, 3), keepdim=True), _around(_steps(grey), 3)
+    level, relief = grey.mean((2, 3), keepdim=True), box_mean(_steps(grey), 3)
     smoothest = relief.flatten(1).quantile(0.25, 1).clamp_min(0.002).view(-1, 1, 1, 1)
     flat = (relief <= smoothest).float()
     bright = (20 * (cells.mean(1, keepdim=True) - 0.9 * level)).clamp(0, 1)

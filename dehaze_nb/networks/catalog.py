@@ -17,7 +17,7 @@ from .base import Network
 # %% ../../nbs/2_method/290_catalog.ipynb #1106926b
 NETWORKS = {  # name: (module in dehaze_nb.networks, class)
     "student": ("student", "Student"),
-    "fast": ("scatter", "Scatter"),
+    "fast": ("fast", "Fast"),
     "scatter": ("scatter", "Scatter"),
     "restorer": ("restorer", "Restorer"),
     "ridcp": ("ridcp", "RIDCP"),
