@@ -18,7 +18,7 @@ from .examples import Crop, Synthesis
 from .fusion_gan import Fusion
 from .objective import Objective
 from .pretrained import RESNET
-from .student import Lessons
+from .student import Lessons, NoisyLessons
 
 # %% ../../nbs/3_training/340_profiles.ipynb #d075dfab
 _EPOCH = 4807 // 32
@@ -43,19 +43,21 @@ _PAPER = Profile(
     _FAST,
 )
 
-# %% ../../nbs/3_training/340_profiles.ipynb #cfe6b7fd
+# %% ../../nbs/3_training/340_profiles.ipynb #f3f68339
+_STUDENT = Lessons(
+    Architecture("student"),
+    Schedule(2600, 8, 6e-4, clip=10.0),
+    Crop(160),
+    replace(_EQUATION_14, features=RESNET, edges=30),
+    real=0.9,
+    synthesis=Synthesis(clear=1),
+    varied=True,
+)
+_NOISY = NoisyLessons(**vars(_STUDENT))
 _SHIPPED = Profile(
     ("restorer", "scatter"),
     Fusion(Schedule(600, 4, 4e-4, "linear"), Crop(128), 8, RESNET, anchor=100),
-    Lessons(
-        Architecture("student"),
-        Schedule(2600, 8, 6e-4, clip=10.0),
-        Crop(160),
-        replace(_EQUATION_14, features=RESNET, edges=30),
-        real=0.9,
-        synthesis=Synthesis(clear=1),
-        varied=True,
-    ),
+    replace(_NOISY, schedule=Schedule(400, 8, 2e-4, seed=1, clip=10.0), after=_STUDENT),
     _FAST,
     longest=1024,
 )
@@ -63,7 +65,7 @@ _SHIPPED = Profile(
 # %% ../../nbs/3_training/340_profiles.ipynb #324d6e0c
 _CPU = replace(
     _SHIPPED,
-    student=replace(_SHIPPED.student, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
+    student=replace(_NOISY, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
     fast=replace(_FAST, start="fast"),
 )
 _SECONDS = Schedule(3, 2, 1e-3)
