@@ -23,7 +23,7 @@ from ..pictures import read_rgb
 from .engine import make_accelerator
 from .examples import Photos
 from .fusion_gan import Fusion, train_fusion
-from .student import Lessons, train_student
+from .student import Lessons, NoisyLessons, blend_weights, train_student
 
 # %% ../../nbs/3_training/332_distillation.ipynb #4a12c709
 class Teacher(Protocol):
@@ -50,6 +50,7 @@ class Profile:
     seats: tuple[int, int] = (0, 1)  # (0, 0) or (1, 1) leaves one teacher alone
     enhanced: bool = True  # False feeds X to the first teacher too
     form: Form = "paper"
+    last_stage: float = 1.0  # the share that is kept of what a student's later stage changed
 
 # %% ../../nbs/3_training/332_distillation.ipynb #f0cbc250
 def _derive(
@@ -165,4 +166,8 @@ def distil(
         **{name: getattr(profile, name) for name in ("fusion", "enhanced", "form")},
     }
     real, taught, unpaired = sets
-    return Distilled(train_student(lessons, real, taught, unpaired, cache, origin), targets)
+    weights = train_student(lessons, real, taught, unpaired, cache, origin)
+    if isinstance(lessons, NoisyLessons) and lessons.after and profile.last_stage != 1:
+        before = train_student(lessons.after, real, taught, unpaired, cache, origin)
+        weights = blend_weights(before, weights, profile.last_stage)
+    return Distilled(weights, targets)

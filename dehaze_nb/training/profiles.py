@@ -60,6 +60,7 @@ _SHIPPED = Profile(
     replace(_NOISY, schedule=Schedule(400, 8, 2e-4, seed=1, clip=10.0), after=_STUDENT),
     _FAST,
     longest=1024,
+    last_stage=0.7,
 )
 
 # %% ../../nbs/3_training/340_profiles.ipynb #324d6e0c
