@@ -47,11 +47,11 @@ def preview(image: Any, longest: int) -> Image:
 
 # %% ../nbs/4_use/440_side_by_side.ipynb #d710a1aa
 def score_line(before: Image, after: Image) -> str:
-    """The haze that is left in a uint8 RGB result, and its light and grain over the input's."""
+    """A uint8 RGB result's remaining haze, its light over the input's, and its grain in levels."""
     haze = f"FADE {fade(after):.2f}"
     if after is before:
         return haze
-    return f"{haze}    light x{brightness(before, after):.2f}    grain x{grain(before, after):.1f}"
+    return f"{haze}    light x{brightness(before, after):.2f}    grain {grain(before, after):.1f}"
 
 
 def compare(
