@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['add_arguments', 'run']
 
-# %% ../../nbs/5_command/530_data.ipynb #73161c5a
-import sys
+# %% ../../nbs/5_command/530_data.ipynb #a62104d1
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..data.manifest import Entry, read_manifest
 from ..errors import DehazeError
+from ..terminal import say
 
 # %% ../../nbs/5_command/530_data.ipynb #4e9ff3f8
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> int:
             try:
                 download(entry, root)
             except DehazeError as error:
-                print(error, file=sys.stderr)
+                say(str(error))
     states = [status(entry, root) for entry in entries]
     width = max((len(entry.name) for entry in entries), default=0)
     print(f"Data root: {root}")

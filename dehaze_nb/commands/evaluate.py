@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['OUTPUTS', 'add_arguments', 'run']
 
-# %% ../../nbs/5_command/531_evaluate.ipynb #416dba60
-import sys
+# %% ../../nbs/5_command/531_evaluate.ipynb #0bf04690
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import DehazeError
+from ..terminal import say
 
 if TYPE_CHECKING:
     from dehaze_nb.data.sets import DataSet
@@ -114,7 +114,7 @@ def run(arguments: Namespace) -> int:
     table.write(output / "table")
     evaluation.write_scores(output / "scores.csv")
     for problem in evaluation.unreadable:
-        print(problem, file=sys.stderr)
+        say(problem)
     print(f"{table.text()}\nWritten to {output}; dehazed pictures are kept in {output / '.cache'}.")
     absent = any(isinstance(cell, NotRun) for row in table.rows for cell in row.cells.values())
     return int(absent or bool(evaluation.unreadable))

@@ -10,17 +10,21 @@ import shutil
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import DehazeError, require
 from ..files import atomic_write, to_json
 
-# %% ../../nbs/5_command/520_train.ipynb #9d5a6181
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+# %% ../../nbs/5_command/520_train.ipynb #a0b5e19c
+def _whole(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
     return int(text)
+
+
+_positive = partial(_whole, least=1)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -51,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--test", **folders, default=[], help="test pictures: photos that show them are dropped")
     add("--steps", type=_positive, help="steps of every stage, in place of the profile's")
     add("--batch", type=_positive, help="batch of every stage, in place of the profile's")
-    add("--seed", type=_positive, help="another seed than the profile's")
+    add("--seed", type=_whole, help="another seed than the profile's")
     add("--dry-run", action="store_true", help="print the settings and stop")
 
 # %% ../../nbs/5_command/520_train.ipynb #972d172c
@@ -85,7 +89,7 @@ def _settings(arguments: Namespace) -> Any:
         table = {"aod": aod.AOD_PROFILES, "ssid": ssid.SSID_PROFILES, "enid": enid.ENID_PROFILES}
         settings = table[recipe]["cpu" if profile == "shipped" else profile]  # type: ignore[index]
     changes = {name: getattr(arguments, name) for name in ("steps", "batch", "seed")}
-    return with_schedules(settings, **{name: value for name, value in changes.items() if value})
+    return with_schedules(settings, **{k: v for k, v in changes.items() if v is not None})
 
 # %% ../../nbs/5_command/520_train.ipynb #63426261
 def _photos(folders: Sequence[Path], run: Path) -> list[Path]:
@@ -161,7 +165,7 @@ def run(arguments: Namespace) -> int:
     weights = _train(arguments, settings, hazy, clear)
     if accelerator.is_main_process:
         target = arguments.output / f"{load_weights(weights).architecture.name}.safetensors"
-        with atomic_write(target) as partial:
-            shutil.copyfile(weights, partial)
+        with atomic_write(target) as copy:
+            shutil.copyfile(weights, copy)
         print(f"wrote {target}, from {weights.parent}; pass it to 'dehaze run' as --weights")
     return 0

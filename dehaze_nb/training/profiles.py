@@ -90,11 +90,16 @@ _SMOKE = Profile(
 )
 PROFILES = {"paper": _PAPER, "shipped": _SHIPPED, "cpu": _CPU, "smoke": _SMOKE}
 
-# %% ../../nbs/3_training/340_profiles.ipynb #52820c93
+# %% ../../nbs/3_training/340_profiles.ipynb #80d751c6
+def _darkened(lessons: Lessons, weight: float) -> Lessons:
+    if isinstance(lessons, NoisyLessons) and lessons.after:
+        lessons = replace(lessons, after=_darkened(lessons.after, weight))
+    return replace(lessons, objective=replace(lessons.objective, dark_channel=weight))
+
+
 def with_dark_channel(profile: Profile, weight: float) -> Profile:
-    """The profile with another lambda_dcp."""
-    objective = replace(profile.student.objective, dark_channel=weight)
-    return replace(profile, student=replace(profile.student, objective=objective))
+    """The profile with another lambda_dcp, in every stage of its student."""
+    return replace(profile, student=_darkened(profile.student, weight))
 
 
 ABLATIONS: dict[str, Callable[[Profile], Profile]] = {
