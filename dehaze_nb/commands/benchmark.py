@@ -12,19 +12,13 @@ from itertools import product
 from pathlib import Path
 
 from ..errors import DehazeError
-from ..terminal import say
+from ..terminal import say, whole_option
 
 # %% ../../nbs/5_command/513_benchmark.ipynb #529c16ed
 def _size(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", text)):
         raise ArgumentTypeError(f"{text!r} is not a size such as 1920x1080")
     return int(match[1]), int(match[2])
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
 
 # %% ../../nbs/5_command/513_benchmark.ipynb #38305c2f
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,8 +30,19 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--methods", nargs="+", default=methods, metavar="NAME", help="default: fast student dcp")
     sizes, about = [(1920, 1080), (4000, 3000)], "default: 1920x1080 4000x3000"
     add("--sizes", nargs="+", type=_size, default=sizes, metavar="WxH", help=about)
-    add("--video", type=_count, default=0, metavar="FRAMES", help="time a clip of so many frames")
-    add("--seconds", type=_count, default=2, help="to spend on each row's repeats (default: 2)")
+    add(
+        "--video",
+        type=whole_option,
+        default=0,
+        metavar="FRAMES",
+        help="time a clip of so many frames",
+    )
+    add(
+        "--seconds",
+        type=whole_option,
+        default=2,
+        help="to spend on each row's repeats (default: 2)",
+    )
     add("--weights", type=Path, metavar="FILE", help="for a single method")
     add("--device", help="cpu, cuda, cuda:1 or mps (default: a CUDA GPU if there is one)")
     add("--csv", type=Path, metavar="FILE", help="also write the table here")

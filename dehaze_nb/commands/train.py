@@ -7,7 +7,7 @@ __all__ = ['add_arguments', 'run']
 
 # %% ../../nbs/5_command/520_train.ipynb #5dede13c
 import shutil
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,15 +16,10 @@ from typing import Any
 
 from ..errors import DehazeError, require
 from ..files import atomic_write, to_json
+from ..terminal import whole_option
 
-# %% ../../nbs/5_command/520_train.ipynb #a0b5e19c
-def _whole(text: str, least: int = 0) -> int:
-    if not text.isdecimal() or int(text) < least:
-        raise ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
-    return int(text)
-
-
-_positive = partial(_whole, least=1)
+# %% ../../nbs/5_command/520_train.ipynb #7978dfe9
+_positive = partial(whole_option, least=1)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -55,7 +50,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--test", **folders, default=[], help="test pictures: photos that show them are dropped")
     add("--steps", type=_positive, help="steps of every stage, in place of the profile's")
     add("--batch", type=_positive, help="batch of every stage, in place of the profile's")
-    add("--seed", type=_whole, help="another seed than the profile's")
+    add("--seed", type=whole_option, help="another seed than the profile's")
     add("--dry-run", action="store_true", help="print the settings and stop")
 
 # %% ../../nbs/5_command/520_train.ipynb #972d172c

@@ -7,7 +7,7 @@ __all__ = ['T', 'SAMPLES', 'ONLY_QUOTED', 'with_schedules', 'Material', 'Sources
 
 # %% ../../nbs/5_command/554_sources.ipynb #a890a6a4
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 
 from ..arrays import shrink
 from ..data.manifest import MissingData, locate
-from ..data.overlap import drop_overlap, drop_test_scenes
+from ..data.overlap import drop_test_scenes
 from ..data.sets import DataSet, open_set
 from ..dehazer import Dehazer
 from ..evaluation.detector import Detector, load_detector, untrained_detector
@@ -84,11 +84,6 @@ class Material:
         names = expand(TEST_ROLES, self.profile)
         found = [self.attempt(partial(open_set, name, self.root)) for name in names]
         return [data for data in found if isinstance(data, DataSet)]
-
-    def without_tests(self, paths: Sequence[Path]) -> list[Path]:
-        """The pictures that are in no test set."""
-        tests = [path for data in self.test_sets() for path in data.paths + data.clear_paths]
-        return drop_overlap(paths, tests)
 
     def training_set(self, data: DataSet) -> DataSet:
         """A set without the scenes of the test sets."""
