@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from .arrays import Image, from_float, to_array, to_float, to_tensor
 from .errors import DehazeError
 from .inputs import as_batch, check_strength, map_colours
-from .maps import apply_maps, estimate_maps, take_thumbnail
+from .maps import Maps, apply_maps, estimate_maps, take_thumbnail
 from .networks.base import MapNetwork
 from .results import ResultsFolder
 from .tiling import Reader, run_in_pieces
@@ -36,11 +36,11 @@ def blend(image: Image, result: Image, strength: float) -> Image:
     return mixed.clip(0, 1, out=mixed) if mixed.dtype.kind == "f" else mixed
 
 # %% ../nbs/4_use/404_dehazer.ipynb #bb35ebee
-def apply_with_strength(image: Image, gain: Image, offset: Image, strength: float) -> Image:
+def apply_with_strength(image: Image, maps: Maps, strength: float) -> Image:
     """`apply_maps` at some strength."""
     if strength < 1:
-        return blend(image, apply_maps(image, gain, offset), strength)
-    return apply_maps(image, 1 + strength * (gain - 1), strength * offset)
+        return blend(image, apply_maps(image, maps), strength)
+    return apply_maps(image, maps.scaled(strength))
 
 # %% ../nbs/4_use/404_dehazer.ipynb #6ad03d65
 def _finished_pieces(
@@ -121,7 +121,7 @@ class Dehazer:
             return image.copy()
         if isinstance(self.model, MapNetwork):
             maps = estimate_maps(self.model, take_thumbnail(image, self.model.size), self.device)
-            return apply_with_strength(image, *maps, strength)
+            return apply_with_strength(image, maps, strength)
         if isinstance(self.model, nn.Module):
             return self._array(self.model, image, strength)
         if isinstance(self.model, ResultsFolder):

@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Image
 from .dehazer import Dehazer, apply_with_strength, blend
 from .inputs import check_strength, map_colours
-from .maps import TO_GREY, apply_maps, estimate_maps, take_thumbnail
+from .maps import Maps, apply_maps, estimate_maps, take_thumbnail
 from .methods import Location, load
 from .networks.base import MapNetwork
 
@@ -89,11 +89,12 @@ class FrameDehazer:
     def __call__(self, frame: Image) -> Image:
         if self.strength == 0:
             return frame.copy()
-        if isinstance(self.dehazer.model, MapNetwork):
-            return self._with_maps(self.dehazer.model, frame)
+        if isinstance(network := self.dehazer.model, MapNetwork):
+            maps = self.maps(network, take_thumbnail(frame, network.size))
+            return apply_with_strength(frame, maps, self.strength)
         result, thumbnail = self.dehazer.apply(frame), take_thumbnail(frame, 64)
         held = self._hold(take_thumbnail(result, 64) - thumbnail, self._motion.stillness(thumbnail))
-        return blend(frame, apply_maps(result, np.ones_like(held), held), self.strength)
+        return blend(frame, apply_maps(result, Maps(np.ones_like(held), held)), self.strength)
 
     def _hold(self, estimate: Image, stillness: Image | None) -> Image:
         if stillness is None:
@@ -101,19 +102,22 @@ class FrameDehazer:
             return self._correction.held
         return self._correction.update(estimate, stillness)
 
-    def _with_maps(self, network: MapNetwork, frame: Image) -> Image:
-        thumbnail = take_thumbnail(frame, network.size)
+    def maps(self, network: MapNetwork, thumbnail: Image) -> Maps:
+        """The steadied maps for the next frame's thumbnail, at strength 1."""
         if (stillness := self._motion.stillness(thumbnail)) is not None:
-            thumbnail += 0.7 * stillness * (self._calm - thumbnail)
+            thumbnail = thumbnail + cv2.merge([0.7 * stillness] * 3) * (self._calm - thumbnail)
         self._calm = thumbnail
-        gain, offset = estimate_maps(network, thumbnail, self.dehazer.device)
-        levels = cv2.transform(_resized(thumbnail, gain.shape, cv2.INTER_AREA), TO_GREY)
+        maps = estimate_maps(network, thumbnail, self.dehazer.device)
+        gain, offset = maps.gain, maps.offset
+        levels = cv2.transform(_resized(thumbnail, gain.shape, cv2.INTER_AREA), maps.to_grey)
         held = self._hold(np.dstack([(gain - 1) * levels + offset, gain]), stillness)
         more_effect, more_gain = held[..., :3], held[..., 3:]
         more_offset = more_effect - more_gain * _resized(levels, _GRID, cv2.INTER_AREA)
-        gain = gain + _resized(more_gain, gain.shape)
-        offset = offset + _resized(more_offset, offset.shape)
-        return apply_with_strength(frame, gain, offset, self.strength)
+        gain, offset = (
+            gain + _resized(more_gain, gain.shape),
+            offset + _resized(more_offset, gain.shape),
+        )
+        return Maps(gain, offset, maps.grey)
 
 # %% ../nbs/4_use/410_frames.ipynb #2b1fb917
 def dehaze_frames(

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from dehaze_nb import tiling
 from dehaze_nb.arrays import from_float, to_array, to_float, to_tensor
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.maps import apply_maps
+from dehaze_nb.maps import Maps, apply_maps
 from dehaze_nb.methods import load
 from dehaze_nb.samples import sample
 
@@ -53,7 +53,8 @@ def test_a_preview_matches_the_export(fast):
 
 def test_a_smooth_sky_has_no_bands():
     gain = np.linspace(6, 8, 64 * 64, dtype=np.float32).reshape(64, 64, 1).repeat(3, 2)
-    result = apply_maps(np.full((900, 700, 3), 204, np.uint8), gain, 0.78 * (1 - gain)).astype(int)
+    maps = Maps(gain, 0.78 * (1 - gain))
+    result = apply_maps(np.full((900, 700, 3), 204, np.uint8), maps).astype(int)
     assert (
         set(np.unique(np.diff(result, axis=0))) == set(np.unique(np.diff(result, axis=1))) == {0, 1}
     )

@@ -37,6 +37,11 @@ class MapNetwork(Network):
     """Dehazes with gain and offset maps that it estimates from a square thumbnail."""
 
     size: int  # side of the thumbnail
+    grey: tuple[float, float, float] = (1 / 3, 1 / 3, 1 / 3)  # the weights of R, G and B
+
+    def grey_level(self, images: Tensor) -> Tensor:
+        """What the gain acts on, N x 1 x H x W."""
+        return (images * images.new_tensor(self.grey).view(3, 1, 1)).sum(1, keepdim=True)
 
     def thumbnail(self, images: Tensor) -> Tensor:
         """What `maps` takes."""
@@ -48,5 +53,5 @@ class MapNetwork(Network):
 
     def forward(self, images: Tensor) -> Tensor:
         gain, offset = self.maps(self.thumbnail(images))
-        grey, size = images.mean(1, keepdim=True), images.shape[2:]
-        return images + resize(gain - 1, size) * grey + resize(offset, size)
+        size = images.shape[2:]
+        return images + resize(gain - 1, size) * self.grey_level(images) + resize(offset, size)

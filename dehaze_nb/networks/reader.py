@@ -39,8 +39,9 @@ class BasicBlock(nn.Module):
 # %% ../../nbs/2_method/233_thumbnail_reader.ipynb #5e97207c
 def cell_facts(thumbnail: Tensor) -> Tensor:
     """N x 6 x H/4 x W/4, each channel about [-2, 2]."""
-    darkest = -F.max_pool2d(-thumbnail, 4).amax(1, keepdim=True)
-    brightest = F.max_pool2d(thumbnail, 4).amax(1, keepdim=True)
+    red, green, blue = thumbnail.split(1, 1)
+    darkest = -F.max_pool2d(-torch.minimum(torch.minimum(red, green), blue), 4)
+    brightest = F.max_pool2d(torch.maximum(torch.maximum(red, green), blue), 4)
     height = torch.linspace(0, 1, darkest.shape[2], device=thumbnail.device)[:, None]
     facts = [F.avg_pool2d(thumbnail, 4), darkest, brightest, height.expand_as(darkest)]
     return 4 * torch.cat(facts, 1) - 2
