@@ -62,6 +62,21 @@ def test_a_folder_of_results_takes_a_seat(train, tmp_path):
     assert record["teachers"][1][1] == load("results").fingerprint
 
 
+def test_dad_trains_on_pairs_alone_with_depth_for_real_photos(train, tmp_path, capsys):
+    scene = synthetic_scene(np.random.default_rng(0), 80, 96)
+    write_rgb("pairs/clear/street.png", scene)
+    write_rgb("pairs/hazy/street.png", scene // 2 + 100)
+    write_rgb("depth/0.png", scene)
+    command = ["train", "--recipe", "dad", "--hazy", "hazy", "-o", "run", "--profile", "smoke"]
+    assert main(command) == 1 and "--clear DIR, or --pairs" in capsys.readouterr().err
+    records = []
+    for options in [], ["--depth", "depth"]:
+        assert main([*command, "--variant", "SYN", "--pairs", "pairs", *options]) == 0
+        records.append(load_weights(tmp_path / "run/dad_narrow.safetensors").training)
+    assert records[0]["synthetic"] == records[1]["synthetic"] and records[0]["references"]
+    assert records[0]["real"] != records[1]["real"]
+
+
 def test_test_pictures_are_dropped(train, tmp_path, capsys):
     (tmp_path / "test").mkdir()
     shutil.copy("hazy/0.jpg", "test/other name.jpg")

@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     folders: dict[str, Any] = {"type": Path, "nargs": "+", "action": "extend", "metavar": "DIR"}
     recipes = ["dual_teacher", "teacher", "dad", "aod", "ssid", "enid"]
     add("--hazy", **folders, default=[], help="real hazy photos")
-    add("--clear", **folders, required=True, help="clear photos, of any scenes")
+    add("--clear", **folders, default=[], help="clear photos, of any scenes")
     add("-o", "--output", type=Path, required=True, metavar="RUN", help="the run's folder")
     add(
         "--profile",
@@ -46,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--network", help="teacher: scatter (the default), restorer, msbdn, ffanet, ...")
     add("--variant", help="dad: full (the default), SYN, SYN+U, R2S+U or S2R")
     add("--pairs", **folders, help="dad: ready-made synthetic pairs, such as RESIDE's ITS")
-    add("--depth", type=Path, metavar="DIR", help="depth pictures, named as the clear photos")
+    add("--depth", type=Path, metavar="DIR", help="depth pictures, named as their photos")
     add("--test", **folders, default=[], help="test pictures: photos that show them are dropped")
     add("--steps", type=_positive, help="steps of every stage, in place of the profile's")
     add("--batch", type=_positive, help="batch of every stage, in place of the profile's")
@@ -100,14 +100,16 @@ def _photos(folders: Sequence[Path], run: Path) -> list[Path]:
     return photos
 
 
-def _depths(clear: Sequence[Path], arguments: Namespace) -> dict[Path, Path]:
+def _depths(photos: Sequence[Path], arguments: Namespace) -> dict[Path, Path]:
     if not arguments.depth:
         return {}
     files = _photos([arguments.depth], arguments.output)
     named = {path.stem: path for path in files}
-    matched = {photo: named[photo.stem] for photo in clear if photo.stem in named}
+    matched = {photo: named[photo.stem] for photo in photos if photo.stem in named}
     if not matched:
-        raise DehazeError(f"no picture in {arguments.depth} is named like a clear photo")
+        raise DehazeError(
+            f"no picture in {arguments.depth} is named like a photo that takes a depth"
+        )
     if len(named) < len(files) or len(set(matched.values())) < len(matched):
         raise DehazeError("depth files go by name, so photos and depth files need unique names")
     return matched
@@ -119,7 +121,7 @@ def _train(arguments: Namespace, settings: Any, hazy: list[Path], clear: list[Pa
     from dehaze_nb.methods import load
     from dehaze_nb.training import dad, distillation, enid, ssid, supervised
 
-    cache, depths = arguments.output / "stages", _depths(clear, arguments)
+    cache = arguments.output / "stages"
     if arguments.recipe == "dual_teacher":
         first, second = map(load, settings.teachers)
         fast = arguments.student == "fast"
@@ -128,7 +130,9 @@ def _train(arguments: Namespace, settings: Any, hazy: list[Path], clear: list[Pa
         sets = [open_set(folder) for folder in arguments.pairs or []]
         sets = [drop_test_scenes(data, list(map(open_set, arguments.test))) for data in sets]
         pairs = [example for data in sets for example in data.examples]
+        depths = _depths([*clear, *hazy, *(pair.path for pair in pairs)], arguments)
         return dad.train_dad(settings, clear, hazy, cache, pairs, depths).weights
+    depths = _depths(clear, arguments)
     if arguments.recipe in ("ssid", "enid"):
         train = ssid.train_ssid if arguments.recipe == "ssid" else enid.train_enid
         return train(settings, clear, cache, hazy, depths)
@@ -145,6 +149,8 @@ def run(arguments: Namespace) -> int:
     settings, accelerator = _settings(arguments), make_accelerator()
     if not arguments.hazy and getattr(settings, "real", True):
         raise DehazeError("this recipe needs real hazy photos: pass --hazy DIR")
+    if not arguments.clear and not arguments.pairs:
+        raise DehazeError("training needs clear photos: pass --clear DIR, or --pairs DIR for dad")
     hazy, clear, tests = (
         _photos(folders, arguments.output)
         for folders in (arguments.hazy, arguments.clear, arguments.test)

@@ -20,9 +20,9 @@ from ..networks.dad import DadDehazer
 from .dad_examples import Domains
 from .dad_recipes import DehazingRecipe, JointRecipe, TranslationRecipe
 from .dad_settings import DIETS, VARIANTS, DadSettings, Diet
-from .engine import make_accelerator, train
-from .stage import stage_folder, train_network
-from ..weights import load_weights, save_weights
+from .engine import train
+from .stage import save_trained, stage_folder, train_network
+from ..weights import load_weights
 
 # %% ../../nbs/3_training/353_dad_training.ipynb #97b2e3de
 def _as_dehazer(network: Network) -> DadDehazer:
@@ -81,13 +81,10 @@ class DadStages:
         folder, record = self._joint_place()
         paths = folder / "real.safetensors", folder / "synthetic.safetensors"
         if not all(path.exists() for path in paths):
-            recipe, accelerator = self.joint_networks(), make_accelerator()
-            half = self.settings.joining.half
+            recipe, architecture = self.joint_networks(), self.settings.dehazing.architecture
             for path, network in zip(paths, (recipe.real, recipe.synthetic), strict=True):
-                made = {**record, "domain": path.stem, "precision": accelerator.mixed_precision}
-                if accelerator.is_main_process:
-                    save_weights(path, network, self.settings.dehazing.architecture, made, half)
-            accelerator.wait_for_everyone()
+                made = {**record, "domain": path.stem}
+                save_trained(path, network, architecture, made, self.settings.joining.half)
         return paths
 
 # %% ../../nbs/3_training/353_dad_training.ipynb #9273911a
