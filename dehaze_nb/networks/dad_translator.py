@@ -8,10 +8,10 @@ __all__ = ['SpatialFeatureTransform', 'Translator', 'SmoothTranslator']
 # %% ../../nbs/2_method/272_dad_translator.ipynb #f66b7183
 from itertools import pairwise
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .base import resize
 from .blocks import Residual, convolution
 from .dad import doubling, same_size
 from .gan import normal_start
@@ -76,16 +76,23 @@ class Translator(nn.Module):
 
 # %% ../../nbs/2_method/272_dad_translator.ipynb #83b33928
 class SmoothTranslator(Translator):
-    """Veils and dims pictures of any size if it is guided; else it does the reverse."""
+    """Changes the fog, light and colour of pictures of any size."""
 
-    outputs = 5
+    outputs = 7
 
     def forward(self, images: Tensor, depth: Tensor | None = None) -> Tensor:
-        small_depth = None if depth is None else F.adaptive_avg_pool2d(depth, 32)
-        maps = super().forward(F.adaptive_avg_pool2d(images, 32), small_depth)
-        veil, dimness, tint = resize(F.avg_pool2d(maps, 4), images.shape[2:]).split([1, 1, 3], 1)
-        contrast: Tensor = (-0.6 * veil).exp()
-        light: Tensor = (-0.6 * dimness + 0.06 * (tint - tint.mean(1, keepdim=True))).exp()
-        if self.transform is None:
-            return (0.8 + (images / light - 0.8) / contrast).clamp(0, 1)
-        return (light * (0.8 + contrast * (images - 0.8))).clamp(0, 1)
+        small = F.adaptive_avg_pool2d(images, 32)
+        maps = super().forward(small, None if depth is None else F.adaptive_avg_pool2d(depth, 32))
+        chosen = 2 * maps.mean((2, 3), keepdim=True) - 1
+        fog, reach, curve, colour, glow, light, warmth = chosen.split(1, 1)
+        thickness = 0.7 * fog
+        if depth is not None:
+            far = depth / depth.amax((2, 3), keepdim=True).clamp_min(0.1)
+            thickness = 2.8 * (0.5 * fog).exp() * far ** (2.5 + 0.5 * reach)
+        grey, gamma = images.mean(1, keepdim=True) + 1e-3, (0.6 * curve).exp()
+        scene = grey.lerp(images, colour.exp()) * grey ** (gamma - 1)
+        brightest = F.avg_pool2d(small.mean(1, keepdim=True), 4).amax((2, 3), keepdim=True)
+        airlight = 0.35 + 0.4 * brightest + 0.1 * glow
+        light = (0.1 * light + 0.05 * torch.cat([warmth, 0 * warmth, -warmth], 1)).exp()
+        translated: Tensor = light * airlight.lerp(scene, (-thickness).exp())
+        return translated.clamp(0, 1)

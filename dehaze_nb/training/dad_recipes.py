@@ -7,7 +7,6 @@ __all__ = ['Terms', 'SPAN', 'TranslationRecipe', 'DehazingRecipe', 'JointRecipe'
 
 # %% ../../nbs/3_training/352_dad_recipes.ipynb #054d7a60
 from collections.abc import Iterator
-from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -20,9 +19,9 @@ from dehaze_nb.networks.dad_discriminators import (
     FeatureDiscriminator,
     Forgeries,
     ImageDiscriminator,
+    LevelDiscriminator,
 )
 from ..networks.dad_translator import SmoothTranslator, Translator
-from ..networks.gan import PatchDiscriminator
 from .dad_settings import DadSettings, Dehazing, Diet, Translating
 from .engine import Batch, Recipe, Update
 
@@ -52,8 +51,8 @@ class TranslationRecipe(Recipe):
         self.settings, kind = settings, SmoothTranslator if settings.smooth else Translator
         self.to_real = kind(True, settings.width, settings.blocks)
         self.to_synthetic = kind(False, settings.width, settings.blocks)
-        judge = partial(PatchDiscriminator, 3) if settings.smooth else ImageDiscriminator
-        self.judges = nn.ModuleList(judge(settings.width) for _ in range(2))
+        judge = LevelDiscriminator if settings.smooth else ImageDiscriminator
+        self.judges = nn.ModuleList(judge(settings.judge_width) for _ in range(2))
         self.forgeries = nn.ModuleList(Forgeries(size) for _ in range(2))
 
     def translate(self, batch: Batch) -> Batch:
@@ -174,6 +173,7 @@ class JointRecipe(Recipe):
     def updates(self, batch: Batch) -> Iterator[Update]:
         batch, dehazing = self.translation.translate(batch), self.settings.dehazing
         terms, joining = self.translation.translator_terms(batch), self.settings.joining
+        terms = {name: joining.translation * term for name, term in terms.items()}
         r, r_features = self.real.dehaze(torch.cat([batch["to_real"], batch["real"]]))
         s, s_features = self.synthetic.dehaze(
             torch.cat([batch["synthetic"], batch["to_synthetic"]])

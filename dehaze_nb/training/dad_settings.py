@@ -32,6 +32,7 @@ class Translating:
     width: int = 64
     blocks: int = 9
     smooth: bool = False  # use `SmoothTranslator`
+    judge_width: int = 64
     cycle: float = 1.0  # lambda_1
     identity: float = 0.1  # lambda_2
 
@@ -55,6 +56,7 @@ class Joining:
     """Stage 3: all eight networks together (eq. 16)."""
 
     schedule: Schedule
+    translation: float = 1.0  # weight of stage 1's terms
     features: float = 1.0  # weight of eq. 4
     consistency: float = 0.1  # lambda_c
     keep: Literal["real", "synthetic"] = "real"  # the domain whose dehazer is the result
@@ -104,13 +106,13 @@ _PAPER = DadSettings(
 )
 _SHIPPED = DadSettings(
     Sampling(Crop(64, cover=0.6), longest=160, haze=replace(PLAIN, density=(0.3, 2.2))),
-    Translating(Schedule(300, 6, 5e-4, "linear"), width=8, blocks=1, smooth=True),
-    Dehazing(Schedule(1000, 8, 3e-3), Architecture("dad_narrow"), 0.9, window=9, pairs_per_photo=4),
-    Joining(Schedule(300, 8, 3e-4), features=0.1, keep="synthetic", half=True),
+    Translating(Schedule(1200, 8, 2e-4, "linear"), 8, 1, smooth=True, judge_width=16, cycle=0.2),
+    Dehazing(Schedule(3000, 8, 3e-3), Architecture("dad_narrow"), 0.9, window=9, pairs_per_photo=4),
+    Joining(Schedule(500, 8, 2e-4), translation=10, features=0.1, keep="synthetic", half=True),
 )
 _SMOKE = DadSettings(
     Sampling(Crop(32, cover=0.6), longest=64),
-    Translating(Schedule(2, 2, 1e-3), width=4, blocks=1, smooth=True),
+    Translating(Schedule(2, 2, 1e-3), width=4, blocks=1, smooth=True, judge_width=4),
     Dehazing(Schedule(2, 2, 1e-3), Architecture("dad_narrow", {"width": 2, "size": 32}), window=5),
     Joining(Schedule(2, 2, 1e-4)),
 )
