@@ -48,6 +48,12 @@ class _Motion:
         still: Image = np.clip(2 - moved, 0, 1)
         return still[..., None]
 
+    def since(self, earlier: Image | None) -> float:
+        """The largest change from an earlier value of `last` to the present one."""
+        if earlier is None or self.last is None:
+            return 1.0
+        return float(cv2.norm(earlier, self.last, cv2.NORM_INF))
+
 # %% ../nbs/4_use/410_frames.ipynb #8e9de803
 _GRID = (8, 8)
 
@@ -84,6 +90,9 @@ class FrameDehazer:
         self.dehazer, self.strength = dehazer, check_strength(strength)
         self._motion = _Motion()
         self._calm: Image
+        self._read: Image | None = None  # the picture, as `_Motion` kept it, that gave `_maps`
+        self._maps: Maps
+        self._age = 0  # of those maps, in frames
         self._correction: _Correction
 
     def __call__(self, frame: Image) -> Image:
@@ -107,7 +116,11 @@ class FrameDehazer:
         if (stillness := self._motion.stillness(thumbnail)) is not None:
             thumbnail = thumbnail + cv2.merge([0.7 * stillness] * 3) * (self._calm - thumbnail)
         self._calm = thumbnail
-        maps = estimate_maps(network, thumbnail, self.dehazer.device)
+        self._age += 1
+        if stillness is None or self._age == 4 or self._motion.since(self._read) > 12 * _LEVEL:
+            self._maps = estimate_maps(network, thumbnail, self.dehazer.device)
+            self._read, self._age = self._motion.last, 0
+        maps = self._maps
         gain, offset = maps.gain, maps.offset
         levels = cv2.transform(_resized(thumbnail, gain.shape, cv2.INTER_AREA), maps.to_grey)
         held = self._hold(np.dstack([(gain - 1) * levels + offset, gain]), stillness)

@@ -69,7 +69,6 @@ class ByMaps:
         _apply([luma], planes[:1], planes[0], terms[..., :1])
         reduced = cv2.resize(planes[0], chroma[0].shape[::-1], interpolation=cv2.INTER_AREA)
         _apply(chroma, planes[1:], reduced, terms[..., 1:])
-        luma.clip(round(matrix[0, 3]), round(matrix[0].sum()), out=luma)
-        for plane in chroma if layout.bits == 10 else ():
+        for plane in [luma, *chroma] if layout.bits == 10 else ():
             np.minimum(plane, 1023, out=plane)
         return result

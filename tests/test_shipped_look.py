@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+import skimage.data
 
 from dehaze_nb import dehaze, metrics
 from dehaze_nb.arrays import from_float, shrink, to_float
@@ -40,7 +41,7 @@ CLIPS = pytest.mark.xfail(strict=True, reason="a known failure: see the model ca
     ("method", "name"),
     [
         ("fast", "aerial_town"),
-        pytest.param("fast", "aerial_coast", marks=CLIPS),
+        ("fast", "aerial_coast"),
         pytest.param("student", "aerial_town", marks=CLIPS),
         pytest.param("student", "aerial_coast", marks=CLIPS),
     ],
@@ -75,6 +76,43 @@ def test_grey_stays_neutral(exposure):
     ramp = np.linspace(0, 1, 640, dtype=np.float32)[None, :, None] + 0 * scene
     for photo in (scene, ramp):
         assert np.ptp(dehaze(exposure * photo), axis=2).mean() < 6 / 255
+
+
+def veiled(scene, transmission, airlight=(0.8, 0.8, 0.8)):
+    return scene * transmission + np.float32(airlight) * (1 - transmission)
+
+
+@pytest.mark.parametrize("transmission", [0.35, 0.6])
+def test_skin_keeps_its_hue_and_is_not_overdone(transmission):
+    portrait = to_float(skimage.data.astronaut())
+    faces = (
+        image[110:150, 195:255] for image in (portrait, dehaze(veiled(portrait, transmission)))
+    )
+    true, got = (cv2.cvtColor(face, cv2.COLOR_RGB2LAB).mean((0, 1)) @ [0, 1, 1j] for face in faces)
+    assert abs(np.angle(got / true, deg=True)) < 10
+    assert transmission < abs(got / true) < 1.3, "richer than in the haze, and not garish"
+
+
+def test_shadows_do_not_turn_blue():
+    scene = to_float(sample("stream", 640))
+    photo, shadows = veiled(scene, 0.45, (0.7, 0.76, 0.85)), scene.max(2) < 0.15
+    before, after = (image[shadows].mean(0) for image in (photo, dehaze(photo)))
+    assert after.mean() < before.mean() / 2
+    assert after[2] - after[0] < before[2] - before[0], "a plain stretch would double the blue"
+
+
+def test_a_graded_sky_keeps_its_light_and_gains_no_bands():
+    photo = foggy_view()
+    photo[:HORIZON] -= np.linspace(0.06, 0, HORIZON, dtype=np.float32)[:, None, None]
+    sky = dehaze(from_float(photo))[10:130, 100:-100].astype(int)
+    assert sky.mean() > 0.95 * 255 * photo[10:130].mean()
+    assert np.abs(np.diff(sky, axis=0)).max() <= 3
+
+
+@pytest.mark.parametrize("colour", [0, 128, 255, (200, 180, 120)])
+def test_a_blank_picture_stays_blank(colour):
+    blank = np.full((90, 120, 3), colour, np.uint8)
+    assert np.array_equal(dehaze(blank), blank)
 
 
 def test_clear_photos_are_left_alone():

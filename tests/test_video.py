@@ -157,6 +157,32 @@ def test_odd_sizes_and_other_formats_keep_their_picture(codec, layout, tmp_path)
     assert abs((pixels(frames_of(target)[0]) - before).mean()) < 0.5
 
 
+@pytest.mark.parametrize(
+    ("codec", "layout", "size"),
+    [
+        ("ffv1", "yuv420p", (319, 179)),
+        ("ffv1", "gray", (320, 180)),
+        ("ffv1", "yuv422p10le", (320, 180)),
+        ("png", "rgb24", (320, 180)),
+        ("mjpeg", "yuvj420p", (320, 180)),
+    ],
+)
+def test_a_frame_is_dehazed_as_a_photo_is(codec, layout, size, tmp_path, fast):
+    source = make_clip(tmp_path / "in.avi", cv2.resize(STREET, size), [0], codec, pix_fmt=layout)
+    dehaze_video(source, tmp_path / "out.mkv", fast)
+    transcode(source, tmp_path / "by_rgb.mkv", fast)
+    got, expected = (pixels(*frames_of(tmp_path / name)) for name in ("out.mkv", "by_rgb.mkv"))
+    change = np.abs(expected - pixels(*frames_of(source))).mean()
+    assert change > 10 and np.abs(cv2.blur(got - expected, (5, 5))).mean() < change / 10
+
+
+def test_a_clear_clip_comes_out_as_a_plain_transcode_does(tmp_path, fast):
+    source = make_clip(tmp_path / "in.mp4", cv2.resize(sample("peaks"), (256, 160)))
+    dehaze_video(source, tmp_path / "out.mp4", fast)
+    transcode(source, tmp_path / "plain.mp4")
+    assert (tmp_path / "out.mp4").read_bytes() == (tmp_path / "plain.mp4").read_bytes()
+
+
 def test_subtitles_and_chapters_are_kept_or_warned_of(tmp_path):
     (lines := tmp_path / "lines.srt").write_text("1\n00:00:00,100 --> 00:00:00,300\nFog\n")
     source, unit = tmp_path / "in.mkv", Fraction(1, 1000)
@@ -258,6 +284,14 @@ def test_a_vehicle_leaves_no_ghost():
     for frame, steady in zip(frames, dehaze_frames(frames, dehazer), strict=True):
         difference = cv2.blur(steady.astype(np.float32) - dehazer(frame), (9, 9))
         assert np.abs(difference).max() < 2
+
+
+def test_the_network_rests_while_nothing_moves_and_a_slow_change_of_light_stays_smooth(fast):
+    calls = []
+    frames = [from_float(to_float(STREET) + step / 1020, np.uint16) for step in range(80)]
+    with fast.network.reader.register_forward_hook(lambda *_: calls.append(1)):
+        levels = [result.mean() / 257 for result in dehaze_frames(frames, fast)]
+    assert len(calls) == 20 and np.abs(np.diff(levels)).max() <= 1
 
 
 def test_a_cut_starts_afresh(fast):

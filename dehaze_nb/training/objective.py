@@ -65,8 +65,11 @@ class ObjectiveRecipe(Recipe):
         return {"network": Adam(self.network.parameters(), rate, (0.9, 0.99), fused=True)}
 
     def updates(self, batch: Batch) -> Iterator[Update]:
+        yield "network", self.terms(batch, self.network(batch["hazy"]).float())
+
+    def terms(self, batch: Batch, result: Tensor) -> dict[str, Tensor]:
+        """The weighted losses of the network's result."""
         weights, real = self.objective, batch["real"]
-        result = self.network(batch["hazy"]).float()
         error = (result - batch["clear"]) * torch.where(real, weights.trust, 1).view(-1, 1, 1, 1)
         terms = {"pixel": weights.pixel * error.abs().mean()}
         if weights.edges:
@@ -84,7 +87,7 @@ class ObjectiveRecipe(Recipe):
                     batch["photo"][real], batch["clear"][real], result[real], weights.look
                 )
                 terms |= {name: share * value for name, value in look.items()}
-        yield "network", terms
+        return terms
 
     def preview(self, batch: Batch) -> list[Tensor]:
         return [batch["hazy"], self.network(batch["hazy"]), batch["clear"]]

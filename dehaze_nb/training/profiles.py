@@ -9,12 +9,12 @@ __all__ = ['PROFILES', 'ABLATIONS', 'with_dark_channel']
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..look import Look
 from ..networks.catalog import Architecture
 from ..synthesis import Haze
 from .distillation import Profile
 from .engine import Schedule
 from .examples import Crop, Synthesis
+from .fast import FastLessons
 from .fusion_gan import Fusion
 from .objective import Objective
 from .pretrained import RESNET
@@ -23,13 +23,13 @@ from .student import Lessons, NoisyLessons
 # %% ../../nbs/3_training/340_profiles.ipynb #d075dfab
 _EPOCH = 4807 // 32
 _EQUATION_14 = Objective(pixel=10, perceptual=1, dark_channel=1, total_variation=1e-4)
-_FAST = Lessons(
+_FAST = FastLessons(
     Architecture("fast"),
-    Schedule(1400, 16, 8e-4, clip=1.0),
+    Schedule(5000, 16, 8e-4, clip=1.0),
     Crop(128, cover=0.6),
-    Objective(pixel=3, edges=2, trust=0.5, look=Look(cloud=2.2, shade=0.75)),
+    Objective(pixel=3, edges=2),
     real=0.5,
-    synthesis=Synthesis(Haze(density=(0.4, 4.5), dim=0.7), plain=0.35, clear=0.35),
+    synthesis=Synthesis(Haze(density=(0.4, 4.5), dim=0.7, most_gain=7), plain=0.25, clear=0.25),
     varied=True,
     longest=384,
     start="scatter",
@@ -67,7 +67,7 @@ _SHIPPED = Profile(
 _CPU = replace(
     _SHIPPED,
     student=replace(_NOISY, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
-    fast=replace(_FAST, start="fast"),
+    fast=replace(_FAST, schedule=Schedule(1500, 16, 3e-4, clip=1.0), start="fast"),
 )
 _SECONDS = Schedule(3, 2, 1e-3)
 _SMOKE = Profile(
