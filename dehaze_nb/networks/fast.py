@@ -92,28 +92,27 @@ class Fast(MapNetwork):
             gate = odds.sigmoid() if self.training else firm_gate(odds, thumbnail)
             return 1 + gate * (gain - 1), gate * offset
 
-    def _open_maps(self, thumbnail: Tensor, reading: Reading) -> tuple[Tensor, Tensor]:
-        grey, cells, side = self.grey_level(thumbnail), F.avg_pool2d(thumbnail, 8), (self.size,) * 2
+    def _light(self, thumbnail: Tensor, reading: Reading) -> tuple[Tensor, Tensor]:
+        """The airlight's hue, and coarse maps of its level, the exposure and the grey level."""
+        cells = F.avg_pool2d(thumbnail, 8)
         levels, grid = self.grey_level(cells), cells.shape[2:]
-        depth, slope, richness, attention = reading.fine.split([1, 1, 3, 1], 1)
         lift, nearby, light = resize(reading.coarse, grid).split(1, 1)
-        _, overall_lift, overall_light, keep, shaded = reading.whole.split(1, 1)
-
-        weights = (resize(attention, grid) + 12 * levels).flatten(1).softmax(1).view_as(levels)
-        colour = (weights * cells).sum((2, 3), keepdim=True) + 1e-3
-        level = self.grey_level(colour)
-        brightest = F.max_pool2d(levels, 3, 1, 1)
+        weights = (resize(reading.fine[:, 5:], grid) + 12 * levels).flatten(1).softmax(1)
+        colour = (weights.view_as(levels) * cells).sum((2, 3), keepdim=True) + 1e-3
+        level, brightest = self.grey_level(colour), F.max_pool2d(levels, 3, 1, 1)
         local = levels.lerp(brightest, ramp(brightest - level, -0.08, -0.03))
-        airlight = level + (0.3 + nearby) * (local - level) + (lift + overall_lift) / 8
-        exposure = bounded_exp(0.2 + light / 2 + overall_light, 1.5)
-        airlight, exposure, around = resize(torch.cat([airlight, exposure, levels], 1), side).split(
-            1, 1
-        )
+        airlight = level + (0.3 + nearby) * (local - level) + (lift + reading.whole[:, 1:2]) / 8
+        exposure = bounded_exp(0.2 + light / 2 + reading.whole[:, 2:3], 1.5)
+        return colour / level, torch.cat([airlight, exposure, levels], 1)
+
+    def _open_maps(self, thumbnail: Tensor, reading: Reading) -> tuple[Tensor, Tensor]:
+        grey, side = self.grey_level(thumbnail), thumbnail.shape[2:]
+        hue, light = self._light(thumbnail, reading)
+        airlight, exposure, around = resize(light, side).split(1, 1)
+        depth, slope, richness = reading.fine[:, :5].split([1, 1, 3], 1)
         detail, *richer = bounded_exp(richness + depth / 2 + 0.3, 2.2).split(1, 1)
         depth, slope, warm, cool = resize(torch.cat([depth, slope, *richer], 1), side).split(1, 1)
-
         gain = bounded_exp(0.6 + depth + 4 * slope * (grey - around), 2.6)
-        hue = colour / level
         own = thumbnail - grey * hue
         if self.training:
             tone = develop(grey, airlight, gain, exposure)
@@ -122,18 +121,16 @@ class Fast(MapNetwork):
             tone = relight(develop(grey, airlight, deeper * gain, exposure), grey)
             detail = crisper * detail
             warm = torch.minimum(bolder * warm, 1 + 0.08 / (own.abs().amax(1, keepdim=True) + 1e-3))
-        cool = torch.minimum(cool, 1.4 * tone / (grey + 0.01))
-        own = enrich(own, warm, cool, grey - airlight)
-        tinted = tone.lerp(
-            (tone * tone / (airlight.abs() + 0.1)).clamp_max(1), 0.7 * shaded.sigmoid()
-        )
-        result = torch.addcmul(tone + own, tinted, 1.2 * keep.sigmoid() * (hue - 1))
+        own = enrich(own, warm, torch.minimum(cool, 1.4 * tone / (grey + 0.01)), grey - airlight)
+        keep, shaded = reading.whole[:, 3:].sigmoid().split(1, 1)
+        tinted = tone.lerp((tone * tone / (airlight.abs() + 0.1)).clamp_max(1), 0.7 * shaded)
+        result = torch.addcmul(tone + own, tinted, 1.2 * keep * (hue - 1))
+        return self._fit(Moments.of(grey, result - thumbnail), result, detail)
 
-        moments = Moments.of(grey, result - thumbnail)
+    def _fit(self, moments: Moments, result: Tensor, detail: Tensor) -> tuple[Tensor, Tensor]:
         middle = moments.level + moments.change[:, 1:2]
-        room = torch.minimum(middle, 1 - middle) / (
-            3.5 * moments.variance.clamp_min(1e-7).sqrt() + 1e-3
-        )
+        deviation = moments.variance.clamp_min(1e-7).sqrt()
+        room = torch.minimum(middle, 1 - middle) / (3.5 * deviation + 1e-3)
         detail = torch.minimum(resize(detail, room.shape[2:]), room.clamp(1.3, 8.0))
         surface = F.avg_pool2d(result, 2).clamp(0, 1) + 0.05
         return moments.fit(detail * (surface / self.grey_level(surface)).clamp(0.6, 1.5))
