@@ -53,8 +53,10 @@ def _deviation(plane: Image, sigma: float) -> Image:
 class Weather(NamedTuple):
     """What the grade reads from a photo. Maps are H x W."""
 
+    grey: Image  # the photo's
     colour: Image  # the airlight's R, G and B
-    airlight: Image  # its level at each place
+    level: float  # its grey level
+    airlight: Image  # that level at each place
     sky: Image  # in [0, 1]
     beside: Image  # the sky, and whatever is near it and as bright
     span: float  # from the photo's darkest levels to the airlight
@@ -77,13 +79,12 @@ def read_weather(photo: Image) -> Weather:
     airlight, nearby = 0.4 * level + 0.6 * brightest + 0.01, _blur(sky, 12)
     airlight += _ramp(nearby, 0, 0.3) * (_blur(sky * grey, 12) / (nearby + 1e-5) - airlight)
     beside = np.maximum(sky, _ramp(nearby, 0.05, 0.25) * _ramp((airlight - grey) / span, 0.1, 0.04))
-    return Weather(colour, np.maximum(airlight, 0.02), sky, beside, span)
+    return Weather(grey, colour, level, np.maximum(airlight, 0.02), sky, beside, span)
 
 # %% ../nbs/2_method/247_grade.ipynb #1b573d4d
 def _unveil(photo: Image, weather: Weather, look: Grade) -> tuple[Image, Image]:
     """The scene's grey level, and the gain that made it."""
-    grey, (colour, airlight, sky, *_) = _luma(photo), weather
-    level = float(colour @ Fast.grey)
+    grey, colour, level, airlight, sky, *_ = weather
     veil = guided_filter(
         grey, dark_channel(photo * (level / np.maximum(colour, level / 2)), 3), 8, 2e-3
     )
@@ -119,8 +120,8 @@ def _texture(grey: Image, tone: Image, gain: Image, sky: Image, look: Grade) -> 
 
 # %% ../nbs/2_method/247_grade.ipynb #4e0d18ac
 def _colour(photo: Image, tone: Image, gain: Image, weather: Weather, look: Grade) -> Image:
-    grey, (colour, airlight, sky, _, span) = _luma(photo), weather
-    cast = colour / float(colour @ Fast.grey) - 1
+    grey, colour, level, airlight, sky, _, span = weather
+    cast = colour / level - 1
     fine_day = _ramp(cast[2] - cast[0], 0, 0.1) * _ramp(span, 0.2, 0.4)
     kept = cast * (1 - look.balance * (1 - 0.7 * fine_day) / np.hypot(1, 2 * np.abs(cast).max()))
     tinted = tone * _ramp(tone / airlight, 0.1, 0.7) if cast[2] > cast[0] else tone
@@ -144,7 +145,8 @@ def _spare_sky(change: Image, weather: Weather) -> Image:
 
 def grade(photo: Image, taught: Image, look: Grade) -> Image:
     """The target for a hazy photo, given what the teachers made of it."""
-    grey, weather = _luma(photo), read_weather(photo)
+    weather = read_weather(photo)
+    grey = weather.grey
     scene, gain = _unveil(photo, weather, look)
     scene += look.taught * _spare_sky(guided_filter(grey, _luma(taught), 2, 1e-4) - scene, weather)
     tone, slope = _expose(scene.clip(0, 1), float(grey.mean()), look)
