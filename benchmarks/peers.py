@@ -13,9 +13,9 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from dehaze_nb.arrays import Image
 from dehaze_nb.errors import require
 from dehaze_nb.metrics import fade, psnr
+from dehaze_nb.pictures.arrays import Image
 from dehaze_nb.priors.dcp import dcp
 from dehaze_nb.samples import sample
 

@@ -13,12 +13,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dehaze_nb.arrays import Image, to_array, to_float
 from dehaze_nb.metrics import fade
 from dehaze_nb.pictures import find_pictures
+from dehaze_nb.pictures.arrays import Image, to_array, to_float
 from dehaze_nb.training.dad import open_stages
-from dehaze_nb.training.dad_examples import Domains
-from dehaze_nb.training.dad_settings import DAD_PROFILES
+from dehaze_nb.training.dad_settings import DAD_PROFILES, Domains
 from dehaze_nb.training.examples import Crop
 
 TRAINING = {  # in the order of scripts/train_shipped, which the cache's keys depend on

@@ -1,31 +1,31 @@
 """Dehaze real photos and video. Start with `dehaze(image)` or `load(name)`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .batch import dehaze_files as dehaze_files
-    from .before_after import slider as slider
-    from .frames import dehaze_frames as dehaze_frames
-    from .methods import dehaze as dehaze
-    from .methods import load as load
-    from .methods import register as register
-    from .video import dehaze_video as dehaze_video
+    from .inference.batch import dehaze_files as dehaze_files
+    from .side_by_side import slider as slider
+    from .inference.frames import dehaze_frames as dehaze_frames
+    from .inference.methods import dehaze as dehaze
+    from .inference.methods import load as load
+    from .inference.methods import register as register
+    from .inference.video import dehaze_video as dehaze_video
     from .side_by_side import compare as compare
 
 # Names load on first use, so that `dehaze --help` does not wait for torch.
 _HOMES = {
-    "dehaze": "methods",
-    "load": "methods",
-    "register": "methods",
-    "dehaze_frames": "frames",
-    "dehaze_video": "video",
-    "dehaze_files": "batch",
+    "dehaze": "inference.methods",
+    "load": "inference.methods",
+    "register": "inference.methods",
+    "dehaze_frames": "inference.frames",
+    "dehaze_video": "inference.video",
+    "dehaze_files": "inference.batch",
     "compare": "side_by_side",
-    "slider": "before_after",
+    "slider": "side_by_side",
     "DehazeError": "errors",
 }
 

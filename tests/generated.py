@@ -2,7 +2,7 @@
 
 import torch
 
-from dehaze_nb.networks.catalog import Architecture
+from dehaze_nb.networks.base import Architecture
 from dehaze_nb.weights import save_weights
 
 NARROW = {

@@ -17,8 +17,8 @@ from dehaze_nb.cli import main
 from dehaze_nb.data.miniature import write_miniature
 from dehaze_nb.data.sets import open_set
 from dehaze_nb.evaluation.detector import quiet_ultralytics
-from dehaze_nb.networks.catalog import Architecture
-from dehaze_nb.paper.needs import TRAINED, place
+from dehaze_nb.networks.base import Architecture
+from dehaze_nb.paper.plan import TRAINED, place
 from dehaze_nb.pictures import write_rgb
 from dehaze_nb.weights import save_weights
 

@@ -9,12 +9,16 @@ from torch.nn import functional
 
 from dehaze_nb import load
 from dehaze_nb.networks import ridcp
-from dehaze_nb.networks.catalog import Architecture
+from dehaze_nb.networks.base import Architecture
 from dehaze_nb.samples import clear_sample_paths, sample_paths
-from dehaze_nb.training.aod import AOD_PROFILES
-from dehaze_nb.training.enid import ENID_PROFILES, train_enid
-from dehaze_nb.training.ssid import SSID_PROFILES, train_ssid
-from dehaze_nb.training.supervised import train_supervised
+from dehaze_nb.training.baselines import (
+    AOD_PROFILES,
+    ENID_PROFILES,
+    SSID_PROFILES,
+    train_enid,
+    train_ssid,
+)
+from dehaze_nb.training.teachers import train_supervised
 from dehaze_nb.weights import load_weights
 
 SMALL = {

@@ -7,17 +7,16 @@ import pytest
 import torch
 from PIL import Image
 
-from dehaze_nb.arrays import to_array, to_tensor
 from dehaze_nb.data.layouts import Example
-from dehaze_nb.depth import synthetic_scene
+from dehaze_nb.data.synthesis import synthetic_scene
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.files import to_json
 from dehaze_nb.networks.dad import Dad
 from dehaze_nb.pictures import write_rgb
+from dehaze_nb.pictures.arrays import to_array, to_tensor
 from dehaze_nb.samples import sample
 from dehaze_nb.training.dad import train_dad
-from dehaze_nb.training.dad_examples import Domains
-from dehaze_nb.training.dad_settings import DAD_PROFILES, DIETS, Sampling
+from dehaze_nb.training.dad_settings import DAD_PROFILES, DOMAIN_MIXES, Domains, Sampling
 from dehaze_nb.training.examples import Crop
 from dehaze_nb.weights import load_weights, shipped_weights
 
@@ -46,20 +45,24 @@ def full(photos, tmp_path_factory):
 def test_stage_three_moves_every_network_that_it_inherits(full):
     stages = full.stages
     joint, translation = stages.joint_networks(), stages.translation()
-    before = [load_weights(stages.dehazer(DIETS[name])).network for name in ("S2R+U", "R2S+U")]
+    before = [
+        load_weights(stages.dehazer(DOMAIN_MIXES[name])).network for name in ("S2R+U", "R2S+U")
+    ]
     after = [load_weights(path).network for path in stages.joint()]
     assert full.weights == stages.joint()[0]
     for networks, recipe in (before, translation), (after, joint.translation):
-        networks += [recipe.to_real, recipe.to_synthetic, *recipe.judges]
+        networks += [recipe.to_real, recipe.to_synthetic, *recipe.discriminators]
     for old, new in zip(before, after, strict=True):
         pairs = zip(old.parameters(), new.parameters(), strict=True)
         assert 0 < max((first - second).abs().max() for first, second in pairs) < 1e-3
     assert torch.equal(after[0].body.head.weight, joint.real.body.head.weight)
-    assert all(judge.score.bias != 0 for judge in joint.judges), "they start at zero"
+    assert all(discriminator.score.bias != 0 for discriminator in joint.discriminators), (
+        "they start at zero"
+    )
 
 
 def test_stage_two_leaves_the_translators_alone(full):
-    folder = full.stages.dehazer(DIETS["S2R+U"]).parent
+    folder = full.stages.dehazer(DOMAIN_MIXES["S2R+U"]).parent
     saved = torch.load(folder / "checkpoint.pt")["recipe"]
     for key, tensor in full.stages.translation().state_dict().items():
         assert torch.equal(saved[f"translation.{key}"], tensor), key

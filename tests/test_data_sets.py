@@ -5,11 +5,10 @@ import pytest
 from scipy.io import savemat
 
 from dehaze_nb.cli import main
+from dehaze_nb.data.layouts import Box, read_annotation
 from dehaze_nb.data.manifest import MissingData, read_manifest
 from dehaze_nb.data.miniature import PAPER_SETS, write_miniature
-from dehaze_nb.data.sets import open_set
-from dehaze_nb.data.status import missing
-from dehaze_nb.data.voc import Box, read_annotation
+from dehaze_nb.data.sets import missing, open_set
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.pictures import write_rgb
 

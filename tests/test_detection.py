@@ -9,7 +9,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from dehaze_nb.data.voc import Box
+from dehaze_nb.data.layouts import Box
 from dehaze_nb.evaluation.detector import Detections
 from dehaze_nb.evaluation.precision import Tally
 

@@ -10,13 +10,13 @@ import torch
 
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.training import engine
-from dehaze_nb.training.run_folder import load_checkpoint
+from dehaze_nb.training.run_folder import load_state
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     killed = subprocess.run([sys.executable, tiny_run.__file__, "die", tmp_path / "killed"])
     assert killed.returncode == -signal.SIGKILL
-    assert len(load_checkpoint(tmp_path / "killed")["history"]) == 3
+    assert len(load_state(tmp_path / "killed")["history"]) == 3
     resumed = tiny_run.run(tmp_path / "killed", seed=1, noise=0.1)
     assert torch.equal(resumed, tiny_run.run(tmp_path / "unbroken", noise=0.1))
     for name in ("losses.csv", "losses.png", "samples.png", "settings.json"):
@@ -47,6 +47,6 @@ def test_a_non_finite_loss_leaves_the_last_good_checkpoint(tmp_path, monkeypatch
     monkeypatch.setattr(engine, "SAVE_EVERY", 0)
     with pytest.raises(DehazeError, match=r"step 2: .* not finite"):
         tiny_run.run(tmp_path, fault=lambda step: poison if step == 2 else 1.0)
-    state = load_checkpoint(tmp_path)
+    state = load_state(tmp_path)
     assert len(state["history"]) == 1
     assert all(tensor.isfinite().all() for tensor in state["recipe"].values())

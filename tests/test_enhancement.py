@@ -5,11 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dehaze_nb.arrays import from_float, to_float
-from dehaze_nb.enhancement import cpahe, enhance, homomorphic
+from dehaze_nb.enhancement import cpahe, enhance, fuse, fusion_weight, homomorphic
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.fusion import fuse, fusion_weight
 from dehaze_nb.pictures import read_rgb
+from dehaze_nb.pictures.arrays import from_float, to_float
 from dehaze_nb.samples import sample
 
 sides = st.integers(1, 40)

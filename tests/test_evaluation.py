@@ -12,15 +12,16 @@ import pytest
 
 from dehaze_nb import metrics
 from dehaze_nb.cli import main
+from dehaze_nb.data.layouts import Box, write_annotation
 from dehaze_nb.data.miniature import write_miniature
 from dehaze_nb.data.sets import open_set
-from dehaze_nb.data.voc import Box, write_annotation
-from dehaze_nb.dehazer import Dehazer
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.evaluation.bootstrap import resampled_mean, with_interval
 from dehaze_nb.evaluation.detector import Detections, Detector, load_detector, quiet_ultralytics
-from dehaze_nb.evaluation.evaluate import dehazed, evaluate
-from dehaze_nb.methods import load
+from dehaze_nb.evaluation.evaluate import evaluate
+from dehaze_nb.evaluation.measures import dehazed
+from dehaze_nb.inference.dehazer import Dehazer
+from dehaze_nb.inference.methods import load
 from dehaze_nb.pictures import write_rgb
 
 

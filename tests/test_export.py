@@ -10,9 +10,9 @@ import pytest
 from generated import generate_weights
 
 import dehaze_nb
-from dehaze_nb.benchmark import Trial, measure_here
 from dehaze_nb.cli import main
-from dehaze_nb.methods import load
+from dehaze_nb.evaluation.benchmark import Trial, measure_here
+from dehaze_nb.inference.methods import load
 from dehaze_nb.samples import sample
 
 

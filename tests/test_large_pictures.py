@@ -10,11 +10,11 @@ from generated import generate_weights
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dehaze_nb import tiling
-from dehaze_nb.arrays import from_float, to_array, to_float, to_tensor
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.maps import Maps, apply_maps
-from dehaze_nb.methods import load
+from dehaze_nb.inference import tiling
+from dehaze_nb.inference.maps import Maps, apply_maps
+from dehaze_nb.inference.methods import load
+from dehaze_nb.pictures.arrays import from_float, to_array, to_float, to_tensor
 from dehaze_nb.samples import sample
 
 PHOTO = sample("aerial_town", 400)

@@ -10,15 +10,15 @@ import torch
 from generated import generate_weights
 
 import dehaze_nb
-from dehaze_nb import methods
-from dehaze_nb.arrays import from_float, to_array, to_float, to_tensor
 from dehaze_nb.cli import main
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.methods import METHODS, MissingWeights, dehaze, load, register
-from dehaze_nb.networks.catalog import NETWORKS
+from dehaze_nb.inference import methods
+from dehaze_nb.inference.methods import METHODS, MissingWeights, dehaze, load, register
+from dehaze_nb.inference.registry import default_weights
+from dehaze_nb.networks.base import NETWORKS
+from dehaze_nb.networks.checkpoints import PUBLISHED
 from dehaze_nb.pictures import write_rgb
-from dehaze_nb.published import PUBLISHED
-from dehaze_nb.registry import default_weights
+from dehaze_nb.pictures.arrays import from_float, to_array, to_float, to_tensor
 from dehaze_nb.samples import sample
 from dehaze_nb.weights import load_weights, save_weights
 

@@ -14,12 +14,12 @@ from scipy.io import loadmat
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from dehaze_nb import metrics
-from dehaze_nb.arrays import to_float
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.files import package_file
 from dehaze_nb.fog_density import fade_map
 from dehaze_nb.metrics import METRICS, fade, psnr, ssim, unpaired_scores
 from dehaze_nb.pictures import read_rgb
+from dehaze_nb.pictures.arrays import to_float
 from dehaze_nb.priors.dcp import dcp
 from dehaze_nb.samples import sample
 

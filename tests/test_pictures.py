@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 from PIL.ExifTags import GPS, IFD, Base
 
-from dehaze_nb.channels import Picture, from_pil, to_pil
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.pictures import find_pictures, read_picture, read_rgb, write_picture, write_rgb
+from dehaze_nb.pictures.picture import Picture, from_pil, to_pil
 from dehaze_nb.samples import sample
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -10,11 +10,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dehaze_nb.arrays import from_float, shrink, to_float
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.filters import box_mean, dark_channel, guided_filter
+from dehaze_nb.haze import box_mean, dark_channel, guided_filter
 from dehaze_nb.metrics import psnr
 from dehaze_nb.pictures import find_pictures, read_rgb
+from dehaze_nb.pictures.arrays import from_float, shrink, to_float
 from dehaze_nb.priors.clahe import clahe
 from dehaze_nb.priors.dcp import dcp
 from dehaze_nb.priors.nld import nld

@@ -73,7 +73,9 @@ def test_a_second_smoke_run_does_nothing(smoke, capsys):
 
 
 def test_the_plan_lists_every_notebook_and_all_take_the_same_parameters():
-    assert sorted(project_file("nbs/6_paper").glob("*.ipynb")) == [each.path for each in plan.PLAN]
+    assert sorted(project_file("nbs/21_reproduce").glob("*.ipynb")) == [
+        each.path for each in plan.PLAN
+    ]
     for notebook in plan.PLAN:
         assert tuple(papermill.inspect_notebook(notebook.path)) == PARAMETERS
 

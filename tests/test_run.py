@@ -22,12 +22,13 @@ from clips import write_still_clip
 from PIL import Image
 
 import dehaze_nb
-from dehaze_nb import pipeline
 from dehaze_nb.cli import COMMANDS, main
-from dehaze_nb.dehazer import Dehazer
-from dehaze_nb.jobs import plan_jobs
-from dehaze_nb.pictures import count_pixels, read_picture, read_rgb, write_rgb
-from dehaze_nb.registry import METHODS
+from dehaze_nb.inference import pipeline
+from dehaze_nb.inference.dehazer import Dehazer
+from dehaze_nb.inference.jobs import plan_jobs
+from dehaze_nb.inference.registry import METHODS
+from dehaze_nb.pictures import read_picture, read_rgb, write_rgb
+from dehaze_nb.pictures.io import count_pixels
 from dehaze_nb.samples import sample
 
 PHOTO = sample("aerial_town", 64)
@@ -353,7 +354,7 @@ print(*sys.modules)"""
 
 def test_help_loads_nothing_heavy():
     loaded = modules_loaded_by("--help", *(f"{name} --help" for name in COMMANDS))
-    assert "dehaze_nb.commands.run" in loaded and not loaded & {"torch", "numpy", "cv2"}
+    assert "dehaze_nb.inference.run_command" in loaded and not loaded & {"torch", "numpy", "cv2"}
 
 
 def test_one_photo_loads_only_what_it_needs():

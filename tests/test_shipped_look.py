@@ -6,9 +6,9 @@ import pytest
 import skimage.data
 
 from dehaze_nb import dehaze, metrics
-from dehaze_nb.arrays import from_float, shrink, to_float
 from dehaze_nb.files import fingerprint
 from dehaze_nb.pictures import read_rgb
+from dehaze_nb.pictures.arrays import from_float, shrink, to_float
 from dehaze_nb.samples import clear_sample_paths, sample
 from dehaze_nb.training.profiles import PROFILES
 from dehaze_nb.training.teachers import TEACHERS

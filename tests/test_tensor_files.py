@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 
 from dehaze_nb import load
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.networks.aod import AODNet
-from dehaze_nb.tensor_files import read_tensors
+from dehaze_nb.networks.small_baselines import AODNet
+from dehaze_nb.networks.tensor_files import read_tensors
 
 containers = pytest.mark.parametrize("modern", [True, False], ids=["zip", "legacy"])
 

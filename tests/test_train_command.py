@@ -5,7 +5,7 @@ import pytest
 
 from dehaze_nb import load
 from dehaze_nb.cli import main
-from dehaze_nb.depth import synthetic_scene
+from dehaze_nb.data.synthesis import synthetic_scene
 from dehaze_nb.pictures import write_rgb
 from dehaze_nb.samples import sample
 from dehaze_nb.weights import load_weights
@@ -55,7 +55,7 @@ def test_a_rerun_redoes_nothing_and_a_new_photo_keeps_the_old_run(train, tmp_pat
     assert load_weights(tmp_path / "run/student.safetensors").training["hazy"]["count"] == 3
 
 
-def test_a_folder_of_results_takes_a_seat(train, tmp_path):
+def test_a_folder_of_results_can_teach(train, tmp_path):
     assert main(["run", "hazy", "-o", "results", "--method", "dcp", "--format", "png"]) == 0
     assert train("--teachers", "clahe", "results") == 0
     record = load_weights(tmp_path / "run/student.safetensors").training

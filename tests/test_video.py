@@ -12,17 +12,17 @@ import pytest
 import torch
 
 import dehaze_nb
-from dehaze_nb.arrays import from_float, to_float
 from dehaze_nb.cli import main
-from dehaze_nb.containers import VIDEO_SUFFIXES
-from dehaze_nb.dehazer import Dehazer
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.methods import load
+from dehaze_nb.inference.containers import VIDEO_SUFFIXES
+from dehaze_nb.inference.dehazer import Dehazer
+from dehaze_nb.inference.methods import load
+from dehaze_nb.inference.streams import VideoWriter
+from dehaze_nb.inference.transcode import transcode
+from dehaze_nb.inference.video import dehaze_frames, dehaze_video
 from dehaze_nb.networks.base import MapNetwork
+from dehaze_nb.pictures.arrays import from_float, to_float
 from dehaze_nb.samples import sample
-from dehaze_nb.streams import VideoWriter
-from dehaze_nb.transcode import transcode
-from dehaze_nb.video import dehaze_frames, dehaze_video
 
 STREET = cv2.resize(sample("aerial_town", 400), (320, 180), interpolation=cv2.INTER_AREA)
 SMALL = cv2.resize(cv2.blur(STREET, (15, 15)), (64, 48), interpolation=cv2.INTER_AREA)

@@ -14,24 +14,27 @@ from dehaze_nb.training.engine import Recipe, Schedule, train
 class TinyGan(Recipe):
     def __init__(self, noise=0.0, fault=lambda step: 1.0):
         super().__init__()
-        self.maker, self.judge = torch.nn.Conv2d(3, 3, 3, padding=1), torch.nn.Conv2d(3, 1, 3)
+        self.maker, self.discriminator = (
+            torch.nn.Conv2d(3, 3, 3, padding=1),
+            torch.nn.Conv2d(3, 1, 3),
+        )
         self.noise, self.fault, self.steps = noise, fault, 0
 
     def optimizers(self, rate):
         return {
             "maker": torch.optim.Adam(self.maker.parameters(), rate),
-            "judge": torch.optim.SGD(self.judge.parameters(), rate, momentum=0.5),
+            "discriminator": torch.optim.SGD(self.discriminator.parameters(), rate, momentum=0.5),
         }
 
     def updates(self, batch):
         self.steps += 1
         with torch.autocast("cpu", enabled=False):
             fake = self.maker(batch["hazy"] + self.noise * torch.randn_like(batch["hazy"]))
-            fooled = (self.judge(fake) - 1).square().mean() * self.fault(self.steps)
+            fooled = (self.discriminator(fake) - 1).square().mean() * self.fault(self.steps)
         yield "maker", {"fooled": fooled}
         with torch.autocast("cpu", enabled=False):
-            caught = self.judge(fake.detach()).square().mean()
-        yield "judge", {"caught": caught}
+            caught = self.discriminator(fake.detach()).square().mean()
+        yield "discriminator", {"caught": caught}
 
     def preview(self, batch):
         return [batch["hazy"]]
