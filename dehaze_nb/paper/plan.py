@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..data.manifest import read_manifest
-from ..data.sets import missing
 from ..errors import DehazeError
 from ..files import project_file
 
@@ -60,6 +59,8 @@ def place(name: str, root: Path) -> Path:
 
 def problem(name: str, root: Path) -> str:
     """What is missing of `name` and where to get it, or nothing."""
+    from dehaze_nb.data.sets import missing  # loads numpy, which --help does without
+
     if name not in (*TRAINED, *RESULTS):
         return "".join(missing([name], root))
     if place(name, root).exists():
