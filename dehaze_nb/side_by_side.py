@@ -93,7 +93,8 @@ _FRAME = """
   <div style="position: absolute; top: 0; bottom: 0; left: var(--line, 50%); width: 2px;
        margin-left: -1px; background: white; box-shadow: 0 0 3px black"></div>
   <span style="{tag}; left: 8px">Input</span><span style="{tag}; right: 8px">{label}</span>
-  <input type="range" step="0.5" aria-label="line between before and after"
+  <input type="range" step="1" value="50" data-lm-suppress-shortcuts="true"
+       aria-label="line between before and after"
        style="position: absolute; inset: 0; width: 100%; height: 100%; margin: 0; opacity: 0;
        cursor: ew-resize"
        oninput="this.closest('.dehaze-slider').style.setProperty('--line', this.value + '%')">

@@ -159,11 +159,13 @@ class Diagram:
 def hazy_detail(image: Image, side: float = 0.18) -> Region:
     """The box, `side` of each dimension, with the most structure under haze."""
     small = to_float(shrink(image, 256))
-    structure = np.abs(cv2.Laplacian(small.mean(axis=2), -1)).clip(max=0.05)
+    grey, dark = small.mean(axis=2), dark_channel(small, 7)
+    structure = np.hypot(cv2.Sobel(grey, -1, 1, 0), cv2.Sobel(grey, -1, 0, 1)).clip(max=0.32)
+    structure[cv2.dilate(small.max(axis=2), np.ones((9, 9))) > 0.98] = 0  # glare
     rows, columns = structure.shape
     height, width = math.ceil(side * rows), math.ceil(side * columns)
     means = cv2.blur(
-        dark_channel(small, 7).clip(max=0.55) ** 2 * structure, (width, height), anchor=(0, 0)
+        np.minimum(dark, np.quantile(dark, 0.7)) ** 2 * structure, (width, height), anchor=(0, 0)
     )
     central = [slice(int((0.5 - side) * length), length // 2) for length in (rows, columns)]
     means[central[0], central[1]] = 0  # the magnified copy would cover part of such a box

@@ -62,7 +62,7 @@ def quoted(paper: str, quantity: str) -> dict[str, float]:
 
 # %% ../../nbs/18_paper/03_study.ipynb #095f0382
 T = TypeVar("T")
-SAMPLES = ("aerial_town", "pagoda", "mountain", "aerial_coast", "sunset")
+SAMPLES = ("aerial_town", "wooded_ridge", "aerial_coast", "pagoda", "valley")
 
 
 @dataclass(frozen=True)
