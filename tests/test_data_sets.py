@@ -75,7 +75,11 @@ def test_partners_never_come_from_another_subfolder(tmp_path):
         (["hazy/025_1.png", "clear/25.png"], "has no reference"),
         (["hazy/1.png", "clear/1.png", "clear/1.jpg"], "same name"),
         (["in/hazy/1.png", "in/gt/1.png", "out/hazy/1.png", "out/gt/1.png"], "several paired"),
-        (["hazy/1.png", "truth/1.png"], "call their folder 'clear'"),
+        (["hazy/1.png", "sharp/1.png"], "call their folder 'clear'"),
+        (["lq/1.png", "sharp/1.png"], "call their folder"),
+        (["x/photos/1_2.png", "x/gt/1.png"], "call their folder"),
+        (["hazy/1.png", "gt/1.png", "clear/1.png"], "both be the references"),
+        (["1.jpg", "2.jpg", "mine/1.png", "mine/2.png"], "repeats the names"),
         (["notes.txt"], "no pictures"),
     ],
 )
@@ -211,3 +215,33 @@ def test_miniatures_never_touch_real_data(tmp_path):
 def test_the_stand_in_sets_are_whole(shared):
     names = [name for name, entry in read_manifest().items() if entry.profile == "cpu"]
     assert len(names) == 16 and missing(names, shared / "data") == []
+
+
+@pytest.mark.parametrize(
+    ("hazy", "clear"),
+    [("lq", "gt"), ("LQ", "HQ"), ("test_hazy", "test_GT"), ("foggy images", "Ground-Truth")],
+)
+def test_the_ground_truth_is_never_read_as_input(tmp_path, hazy, clear):
+    (example,) = open_set(tree(tmp_path, f"{hazy}/1.png", f"{clear}/1.png")).examples
+    assert (example.path.parent.name, example.clear.parent.name) == (hazy, clear)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["hazy/street.png", "hazy/street_2.png", "gt/street.png"],
+        ["hazy/park.png", "hazy/street_2.png", "gt/park.png", "gt/street.png"],
+    ],
+)
+def test_a_numbered_name_is_another_scene_where_the_set_pairs_by_full_names(tmp_path, names):
+    with pytest.raises(DehazeError, match=r"street_2\.png has no reference.*street\.png"):
+        open_set(tree(tmp_path, *names))
+
+
+@pytest.mark.parametrize("inputs", ["", "hazy/"])
+@pytest.mark.parametrize("results", ["results/a/1.png", "out/1_MyNet.png", "mine/1.png"])
+def test_results_inside_a_set_are_no_inputs(tmp_path, inputs, results):
+    tree(tmp_path, inputs + "1.jpg", inputs + "outdoor/2.jpg", inputs + results)
+    tree(tmp_path, *["gt/1.png", "gt/2.png"] * bool(inputs))
+    data = open_set(tmp_path, results=[tmp_path / inputs / "mine"])
+    assert [example.name for example in data.examples] == ["1.jpg", "outdoor/2.jpg"]

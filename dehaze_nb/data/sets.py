@@ -7,7 +7,7 @@ __all__ = ['VISUAL_RANGES', 'AIRLIGHT', 'GENERATED_MARKER', 'hazerd_haze', 'rend
            'open_folder', 'open_set', 'Status', 'status', 'missing']
 
 # %% ../../nbs/11_data/04_sets.ipynb #670bb3b5
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -16,7 +16,13 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from .layouts import RENDERED, Example, paired_examples, subfolder, unpaired_examples
+from dehaze_nb.data.layouts import (
+    RENDERED,
+    Example,
+    check_unpaired,
+    paired_examples,
+    unpaired_examples,
+)
 from .manifest import Entry, MissingData, find_entry, read_manifest
 from ..errors import DehazeError
 from ..files import digest
@@ -70,6 +76,7 @@ class DataSet:
     key: str = ""
     notes: tuple[str, ...] = ()
     generated: bool = False
+    left_out: tuple[Example, ...] = ()  # of a subset; their names still matter for matching
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -86,6 +93,12 @@ class DataSet:
         return [example.path for example in self.examples]
 
     @property
+    def root(self) -> Path | None:
+        """The folder from which the examples' names count, if they have one."""
+        roots = {e.path.parents[e.name.count("/")] for e in (*self.examples, *self.left_out)}
+        return roots.pop() if len(roots) == 1 else None
+
+    @property
     def clear_paths(self) -> list[Path]:
         """The references, each once."""
         return list(dict.fromkeys(example.clear for example in self.examples if example.clear))
@@ -98,22 +111,28 @@ class DataSet:
             raise DehazeError(f"a subset needs at least one picture, not {count}")
         chosen = tuple(self.examples[i] for i in np.arange(count) * len(self) // count)
         note = f"Only {count} of the {len(self)} pictures of {self.name} were used, evenly spread."
-        return replace(self, examples=chosen, notes=(*self.notes, note))
+        return self.only(chosen, note)
+
+    def only(self, chosen: Sequence[Example], *notes: str) -> "DataSet":
+        """Some of the examples, with notes that say why."""
+        kept = set(chosen)
+        left_out = (*self.left_out, *(example for example in self.examples if example not in kept))
+        return replace(self, examples=tuple(chosen), notes=(*self.notes, *notes), left_out=left_out)
 
 # %% ../../nbs/11_data/04_sets.ipynb #b050c582
 GENERATED_MARKER = "GENERATED.txt"
 
 
-def open_entry(entry: Entry, root: Path) -> DataSet:
+def open_entry(entry: Entry, root: Path, results: Sequence[Path] = ()) -> DataSet:
     """The set of a manifest row under `root`."""
     if entry.layout == "file":
         raise DehazeError(f"{entry.name} is a weight file, not a data set")
     if not (folder := entry.place(root)).is_dir():
         raise MissingData(f"{entry.label} is missing: {entry.advice()}")
     if entry.layout in ("paired", "bordered"):
-        examples = paired_examples(folder, bordered=entry.layout == "bordered")
+        examples = paired_examples(folder, entry.layout == "bordered", results)
     else:
-        examples = unpaired_examples(folder)
+        examples = unpaired_examples(folder, results)
     if entry.layout == "voc":
         examples = [example for example in examples if example.annotation]
     if not examples:
@@ -131,30 +150,32 @@ def open_entry(entry: Entry, root: Path) -> DataSet:
     return DataSet(entry.label, tuple(examples), entry.name, tuple(notes))
 
 # %% ../../nbs/11_data/04_sets.ipynb #956da293
-def open_folder(folder: Path) -> DataSet:
+def open_folder(folder: Path, results: Sequence[Path] = ()) -> DataSet:
     """The paired set, VOC set or plain pictures under `folder`."""
     name, generated = folder.resolve().name, (folder / GENERATED_MARKER).exists()
     name = f"generated miniature of {name}'s layout" if generated else name
-    if paired := paired_examples(folder):
-        return DataSet(name, tuple(paired), generated=generated)
-    if not (examples := unpaired_examples(folder)):
+    if paired := paired_examples(folder, results=results):
+        data = DataSet(name, tuple(paired), generated=generated)
+        count = len(data.clear_paths)
+        note = f"The {len(data)} pictures of {name} share {count} references, matched by name."
+        return replace(data, notes=(note,) * (count < len(data)))
+    if not (examples := unpaired_examples(folder, results)):
         raise DehazeError(f"{folder} holds no pictures")
-    hazy = subfolder(folder, "hazy", "haze")
-    if hazy and not all(example.path.is_relative_to(hazy) for example in examples):
-        raise DehazeError(
-            f"{folder} has a {hazy.name} folder but no references: call their folder 'clear', "
-            f"or name {hazy} to use the hazy pictures alone"
-        )
+    check_unpaired(folder, examples)
     return DataSet(name, tuple(examples), generated=generated)
 
 
-def open_set(source: str | Path, root: Path | None = None) -> DataSet:
-    """A set by its manifest name (a string, with `root`) or by its folder."""
+def open_set(source: str | Path, root: Path | None = None, results: Sequence[Path] = ()) -> DataSet:
+    """A set by its manifest name (a string, with `root`) or by its folder.
+
+    `results` are folders that hold no inputs, even if they lie inside the set.
+    """
+    results = [Path(folder).resolve() for folder in results]
     if isinstance(source, str) and root is not None and source in read_manifest():
-        return open_entry(find_entry(source), Path(root))
+        return open_entry(find_entry(source), Path(root), results)
     if not Path(source).is_dir():
         raise DehazeError(f"{source} is neither a folder nor a set that `dehaze data` lists")
-    return open_folder(Path(source))
+    return open_folder(Path(source), results)
 
 # %% ../../nbs/11_data/04_sets.ipynb #1bb3492a
 @dataclass(frozen=True)

@@ -6,45 +6,39 @@
 __all__ = ['ResultsFolder']
 
 # %% ../../nbs/14_inference/03_results.ipynb #df110eb1
-from collections import defaultdict
-from itertools import takewhile
 from pathlib import Path
 
+from ..data.names import Partners
 from ..errors import DehazeError
 from ..files import digest, fingerprint
-from ..pictures import find_pictures, read_picture
+from ..pictures import read_picture
 from ..pictures.arrays import Image
 
 # %% ../../nbs/14_inference/03_results.ipynb #03f36efb
-def _shared_folders(first: Path, second: Path) -> int:
-    pairs = zip(reversed(first.parent.parts), reversed(second.parent.parts), strict=False)
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
-
-# %% ../../nbs/14_inference/03_results.ipynb #18995013
 class ResultsFolder:
     """Finds the result for a hazy picture by the picture's path."""
 
     def __init__(self, folder: Path) -> None:
-        paths = find_pictures(folder)
-        if not paths:
+        self.folder, self.partners = folder, Partners(folder)
+        if not (paths := self.partners.files):
             raise DehazeError(f"{folder} holds no pictures, so it is not a folder of results")
-        self.folder = folder
         self.fingerprint = fingerprint([(str(p.relative_to(folder)), digest(p)) for p in paths])
-        self._by_stem: dict[str, list[Path]] = defaultdict(list)
-        for path in paths:
-            self._by_stem[path.stem].append(path)
+        self._given: dict[Path, Path] = {}
+
+    def lacks(self, source: Path) -> DehazeError:
+        """The error for a picture without a result."""
+        like = [str(path) for path in self.partners.files if path.stem.startswith(source.stem)]
+        hint = f"; not taken for it: {', '.join(like[:2])}" * bool(like)
+        return DehazeError(f"{self.folder} has no result for {source}{hint}")
 
     def find(self, source: Path) -> Path:
         """The file that holds the result for `source`."""
-        if source.stem not in self._by_stem:
-            raise DehazeError(f"{self.folder} has no result for {source}; add {source.stem}.png")
-        fits = {
-            path: _shared_folders(path, source.absolute()) for path in self._by_stem[source.stem]
-        }
-        best, *others = (path for path, fit in fits.items() if fit == max(fits.values()))
-        if others:
-            raise DehazeError(f"{best} and {others[0]} both fit {source}; remove one of them")
-        return best
+        if not (path := self.partners.match([source]).get(source)):
+            raise self.lacks(source)
+        first = self._given.setdefault(path, source.resolve())
+        if first != source.resolve() and first.exists() and digest(first) != digest(source):
+            raise DehazeError(f"{path} fits both {first} and {source}; give each its own result")
+        return path
 
     def read(self, source: Path | None, shape: tuple[int, ...]) -> Image:
         """The result for `source`, which has this H x W x 3 shape, at the depth of its own file."""
