@@ -8,24 +8,33 @@ __all__ = ['Model', 'blend', 'apply_with_strength', 'Dehazer']
 # %% ../../nbs/14_inference/05_dehazer.ipynb #f80e5541
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, cast, overload
 
 import cv2
 import numpy as np
 import PIL.Image
-import torch
-from torch import Tensor, nn
 
 from ..errors import DehazeError
-from .inputs import as_batch, check_strength, map_colours
-from .maps import Maps, apply_maps, estimate_maps, take_thumbnail
+from dehaze_nb.inference.inputs import (
+    Order,
+    as_batch,
+    check_strength,
+    is_module,
+    is_tensor,
+    map_colours,
+)
+from .maps import Maps, apply_maps, take_samples
 from .results import ResultsFolder
-from .tiling import Reader, run_in_pieces
-from ..networks.base import MapNetwork
-from ..pictures.arrays import Image, from_float, to_array, to_float, to_tensor
+from .runtime import Graph
+from ..pictures.arrays import Image, from_float, to_float
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from dehaze_nb.networks.base import MapNetwork
 
 # %% ../../nbs/14_inference/05_dehazer.ipynb #a71fc203
 def blend(image: Image, result: Image, strength: float) -> Image:
@@ -42,23 +51,6 @@ def apply_with_strength(image: Image, maps: Maps, strength: float) -> Image:
         return blend(image, apply_maps(image, maps), strength)
     return apply_maps(image, maps.scaled(strength))
 
-# %% ../../nbs/14_inference/05_dehazer.ipynb #6ad03d65
-def _finished_pieces(
-    network: nn.Module, read: Reader, height: int, width: int, strength: float
-) -> Iterator[tuple[slice, slice, Tensor]]:
-    try:
-        for rows, columns, piece in run_in_pieces(network, read, height, width):
-            if not piece.sum().isfinite():
-                raise DehazeError("the network's result is not finite; its weights are damaged")
-            piece = piece.float().clamp(0, 1)
-            if strength != 1:
-                piece = read(rows, columns).lerp(piece, strength).clamp_(0, 1)
-            yield rows, columns, piece
-    except torch.OutOfMemoryError as error:
-        raise DehazeError(
-            f"the GPU has too little memory for {width} x {height}; use cpu"
-        ) from error
-
 # %% ../../nbs/14_inference/05_dehazer.ipynb #03509662
 def _checked_result(result: Any, image: Image, name: str) -> Image:
     if not isinstance(result, np.ndarray) or result.shape != image.shape:
@@ -70,7 +62,7 @@ def _checked_result(result: Any, image: Image, name: str) -> Image:
     raise DehazeError(f"{name} must return uint8, uint16, or finite floats on a scale of 0 to 1")
 
 # %% ../../nbs/14_inference/05_dehazer.ipynb #75eaed34
-Model = nn.Module | Callable[[Image], Image] | ResultsFolder
+Model: TypeAlias = "nn.Module | Graph | Callable[[Image], Image] | ResultsFolder"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,53 +73,107 @@ class Dehazer:
     label: str  # for tables and figures
     model: Model = field(repr=False)
     fingerprint: str = field(default_factory=secrets.token_hex)  # keys cached results
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    device: str = "cpu"
     megapixels: float | None = None  # a larger picture is refused
+    threads: int | None = None  # for a graph and for applying maps; by default as many as OpenCV's
 
     @property
-    def network(self) -> nn.Module | None:
-        return self.model if isinstance(self.model, nn.Module) else None
+    def network(self) -> "nn.Module | None":
+        """The torch module, which a graph builds on first use."""
+        if isinstance(self.model, Graph):
+            return self.model.network
+        return self.model if is_module(self.model) else None
 
     @property
     def parameters(self) -> int:
         """The number of learned values; 0 for a function or a folder."""
         return 0 if self.network is None else sum(p.numel() for p in self.network.parameters())
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device != "cpu" and is_module(self.model)
+
+    @property
+    def sample_side(self) -> int | None:
+        """The side of the samples that `estimate` takes; None for a method that gives no maps."""
+        if isinstance(self.model, Graph):
+            return self.model.sample_side(self.threads)
+        if not is_module(self.model):
+            return None
+        from dehaze_nb.networks.base import MapNetwork
+
+        return 2 * self.model.size if isinstance(self.model, MapNetwork) else None
+
     @overload
-    def __call__(self, image: Image, strength: float = 1.0) -> Image: ...
+    def __call__(self, image: Image, strength: float = 1.0, **options: Any) -> Image: ...
     @overload
-    def __call__(self, image: Tensor, strength: float = 1.0) -> Tensor: ...
+    def __call__(self, image: "Tensor", strength: float = 1.0, **options: Any) -> "Tensor": ...
     @overload
     def __call__(
-        self, image: str | os.PathLike[str] | PIL.Image.Image, strength: float = 1.0
+        self, image: str | os.PathLike[str] | PIL.Image.Image, strength: float = 1.0, **options: Any
     ) -> PIL.Image.Image: ...
-    def __call__(self, image: Any, strength: float = 1.0) -> Any:
-        """Dehaze a path, PIL image, H x W x C array or N x C x H x W tensor; the same kind back."""
-        strength = check_strength(strength)
-        if isinstance(image, Tensor) and self.network is not None:
-            if image.is_floating_point() and image.shape[-3:-2] == (3,):
-                return self._batch(self.network, as_batch(image), strength).view(image.shape)
-        result = map_colours(image, lambda rgb, source: self.apply(rgb, source, strength))
-        if strength == 0 and isinstance(image, np.ndarray | Tensor):  # even float64 stays exact
-            return image.copy() if isinstance(image, np.ndarray) else image.detach().clone()
-        return result
+    def __call__(
+        self, image: Any, strength: float = 1.0, *, mask: Any = None, order: Order = "rgb"
+    ) -> Any:
+        """Dehaze a path, PIL image, H x W x C array or N x C x H x W tensor; the same kind back.
 
-    @torch.no_grad()
-    def apply(self, image: Image, source: Path | None = None, strength: float = 1.0) -> Image:
-        """Dehaze an H x W x 3 uint8, uint16 or float32 array, which was read from `source`."""
-        height, width, _ = image.shape
-        self.check_size(height, width)
+        `mask` marks pixels to ignore and leave alone. `order="bgr"` is for OpenCV's arrays.
+        """
+        strength = check_strength(strength)
+        if is_tensor(image) and is_module(self.model) and mask is None and order == "rgb":
+            if strength != 0 and image.is_floating_point() and image.shape[-3:-2] == (3,):
+                from dehaze_nb.inference.modules import run_on_batch
+
+                batch = as_batch(image)
+                self.check_size(*batch.shape[2:])
+                return run_on_batch(self.model, batch, strength, self.device).view(image.shape)
+        result = map_colours(
+            image, lambda rgb, source: self.apply(rgb, source, strength, mask), order
+        )
+        if strength == 0 and isinstance(image, np.ndarray):  # even float64 stays exact
+            return image.copy()
+        return image.detach().clone() if strength == 0 and is_tensor(image) else result
+
+    def estimate(self, samples: Image) -> Maps:
+        """The maps for `take_samples(image, self.sample_side)`."""
+        if isinstance(self.model, Graph):
+            maps = self.model.estimate(samples, self.threads)
+        else:
+            from dehaze_nb.inference.modules import estimate_maps
+
+            maps = estimate_maps(cast("MapNetwork", self.model), samples, self.device)
+        if not (np.isfinite(maps.gain).all() and np.isfinite(maps.offset).all()):
+            raise DehazeError("the network's result is not finite; its weights are damaged")
+        return maps
+
+    def apply(
+        self,
+        image: Image,
+        source: Path | None = None,
+        strength: float = 1.0,
+        ignore: Image | None = None,
+    ) -> Image:
+        """Dehaze an H x W x 3 uint8, uint16 or float32 array, which was read from `source`.
+
+        Pixels where the H x W array `ignore` is true play no part and stay as they are.
+        """
+        self.check_size(*image.shape[:2])
         if check_strength(strength) == 0:
             return image.copy()
-        if isinstance(self.model, MapNetwork):
-            maps = estimate_maps(self.model, take_thumbnail(image, self.model.size), self.device)
-            return apply_with_strength(image, maps, strength)
-        if isinstance(self.model, nn.Module):
-            return self._array(self.model, image, strength)
+        result = self._run(image, source, strength)
+        return result if ignore is None else np.where(ignore[..., None], image, result)
+
+    def _run(self, image: Image, source: Path | None, strength: float) -> Image:
+        if side := self.sample_side:
+            return apply_with_strength(image, self.estimate(take_samples(image, side)), strength)
+        if is_module(self.model):
+            from dehaze_nb.inference.modules import run_on_array
+
+            return run_on_array(self.model, image, strength, self.device)
         if isinstance(self.model, ResultsFolder):
             result = self.model.read(source, image.shape)
         else:
-            result = self.model(image.copy())
+            result = cast(Callable[[Image], Image], self.model)(image.copy())
         return blend(image, _checked_result(result, image, self.name), strength)
 
     def check_size(self, height: int, width: int) -> None:
@@ -137,27 +183,3 @@ class Dehazer:
                 f"{width} x {height} is past the {self.megapixels:g} megapixels that {self.name} "
                 "can hold in memory; reduce the picture, or use fast or student"
             )
-
-    def _array(self, network: nn.Module, image: Image, strength: float) -> Image:
-        def read(rows: slice, columns: slice) -> Tensor:
-            return to_tensor(image[rows, columns]).to(self.device)
-
-        result = np.empty(image.shape, image.dtype)
-        for rows, columns, piece in _finished_pieces(
-            network, read, len(image), image.shape[1], strength
-        ):
-            result[rows, columns] = to_array(piece, image.dtype)
-        return result
-
-    @torch.no_grad()
-    def _batch(self, network: nn.Module, images: Tensor, strength: float) -> Tensor:
-        def read(rows: slice, columns: slice) -> Tensor:
-            return images[..., rows, columns].to(self.device, torch.float32, copy=True)
-
-        height, width = images.shape[2:]
-        self.check_size(height, width)
-        result = images.clone()
-        if strength != 0:
-            for rows, columns, piece in _finished_pieces(network, read, height, width, strength):
-                result[..., rows, columns] = piece
-        return result

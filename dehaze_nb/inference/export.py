@@ -82,7 +82,7 @@ def export_onnx(
     dehazer: Dehazer, path: Path, strength: float = 1.0, overwrite: bool = False
 ) -> int:
     """Write a method as one ONNX file. Returns how many levels it was from Python on a sample."""
-    if not isinstance(dehazer.model, MapNetwork | Student):
+    if not isinstance(dehazer.network, MapNetwork | Student):
         raise DehazeError(f"{dehazer.name} cannot be exported; fast and student can")
     if path.suffix.lower() != ".onnx":
         raise DehazeError(f"{path}: the name of an ONNX file must end in .onnx")
@@ -90,7 +90,7 @@ def export_onnx(
         raise DehazeError(f"{path} exists; pass --overwrite to replace it")
     require("onnxscript", "export")
     runtime = require("onnxruntime", "export")
-    network = copy.deepcopy(dehazer.model).cpu()
+    network = copy.deepcopy(dehazer.network).cpu()
     network.to(memory_format=torch.contiguous_format)
     graph, photo = _trace(_Pipeline(network, check_strength(strength))), sample(0, 150)
     session = runtime.InferenceSession(graph, providers=["CPUExecutionProvider"])

@@ -14,9 +14,8 @@ import numpy as np
 
 from .dehazer import Dehazer, apply_with_strength, blend
 from .inputs import check_strength, map_colours
-from .maps import Maps, apply_maps, estimate_maps, take_thumbnail
+from .maps import Maps, apply_maps, take_samples
 from .methods import Location, load
-from ..networks.base import MapNetwork
 from ..pictures.arrays import Image
 
 # %% ../../nbs/14_inference/08_frames.ipynb #3c35eb1c
@@ -98,11 +97,11 @@ class FrameDehazer:
     def __call__(self, frame: Image) -> Image:
         if self.strength == 0:
             return frame.copy()
-        if isinstance(network := self.dehazer.model, MapNetwork):
-            maps = self.maps(network, take_thumbnail(frame, network.size))
+        if side := self.dehazer.sample_side:
+            maps = self.maps(take_samples(frame, side))
             return apply_with_strength(frame, maps, self.strength)
-        result, thumbnail = self.dehazer.apply(frame), take_thumbnail(frame, 64)
-        held = self._hold(take_thumbnail(result, 64) - thumbnail, self._motion.stillness(thumbnail))
+        result, thumbnail = self.dehazer.apply(frame), take_samples(frame, 64)
+        held = self._hold(take_samples(result, 64) - thumbnail, self._motion.stillness(thumbnail))
         return blend(frame, apply_maps(result, Maps(np.ones_like(held), held)), self.strength)
 
     def _hold(self, estimate: Image, stillness: Image | None) -> Image:
@@ -111,14 +110,14 @@ class FrameDehazer:
             return self._correction.held
         return self._correction.update(estimate, stillness)
 
-    def maps(self, network: MapNetwork, thumbnail: Image) -> Maps:
+    def maps(self, thumbnail: Image) -> Maps:
         """The steadied maps for the next frame's thumbnail, at strength 1."""
         if (stillness := self._motion.stillness(thumbnail)) is not None:
             thumbnail = thumbnail + cv2.merge([0.7 * stillness] * 3) * (self._calm - thumbnail)
         self._calm = thumbnail
         self._age += 1
         if stillness is None or self._age == 4 or self._motion.since(self._read) > 12 * _LEVEL:
-            self._maps = estimate_maps(network, thumbnail, self.dehazer.device)
+            self._maps = self.dehazer.estimate(thumbnail)
             self._read, self._age = self._motion.last, 0
         maps = self._maps
         gain, offset = maps.gain, maps.offset

@@ -158,8 +158,7 @@ def run_jobs(
 ) -> Generator[Outcome, None, None]:
     """Do the pictures and then the videos, and yield each job as it ends."""
     if batch_pixels is None:
-        on_gpu = dehazer.device.type != "cpu" and dehazer.network is not None
-        batch_pixels = GPU_BATCH_PIXELS if on_gpu else 0
+        batch_pixels = GPU_BATCH_PIXELS if dehazer.on_gpu else 0
     readers, writers = (ThreadPoolExecutor(min(8, os.cpu_count() or 1)) for _ in range(2))
     try:
         pictures = [job for job in jobs if not is_video(job.source)]

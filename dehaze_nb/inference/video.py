@@ -15,7 +15,6 @@ from .dehazer import Dehazer
 from .frames import FrameDehazer
 from .frames import dehaze_frames as dehaze_frames
 from .methods import Location, load
-from ..networks.base import MapNetwork
 
 _all_ = ["VIDEO_SUFFIXES", "dehaze_frames"]
 
@@ -34,8 +33,8 @@ def dehaze_video(
     steady = FrameDehazer(dehazer if isinstance(dehazer, Dehazer) else load(dehazer), strength)
     change: Change = steady
     threads = torch.get_num_threads()
-    if isinstance(network := steady.dehazer.model, MapNetwork):
-        change = ByMaps(network.size, lambda small: steady.maps(network, small).scaled(strength))
+    if side := steady.dehazer.sample_side:
+        change = ByMaps(side, lambda small: steady.maps(small).scaled(strength))
         torch.set_num_threads(1)
     try:
         return transcode(Path(source), Path(target), change if strength else None, overwrite)

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace, Interpolation
 
-from .maps import DEPTHS, Maps, band_buffers, enlarge
+from .maps import Maps, apply_to_planes
 from ..pictures.arrays import Image
 
 # %% ../../nbs/14_inference/09_yuv.ipynb #a62b0d74
@@ -155,17 +155,8 @@ def _plane_maps(maps: Maps, matrix: Image, thumbnail: Image) -> Image:
 # %% ../../nbs/14_inference/09_yuv.ipynb #2b9105c3
 def _apply(results: list[Image], planes: list[Image], luma: Image, maps: Image) -> None:
     """Write each plane + slope * luma + offset, for N planes of one size and h x 2 x w x N maps."""
-    (height, width), count = luma.shape, len(planes)
-    (buffer,), depth = band_buffers(1, width), DEPTHS[luma.itemsize]
-    terms = maps.swapaxes(2, 3).reshape(len(maps), 2 * count, -1, 1)
-    for rows, band in enlarge(terms, height, width):
-        levels = buffer[: band.shape[1]]
-        np.copyto(levels, luma[rows])
-        for result, plane, slope, change in zip(
-            results, planes, band[:count], band[count:], strict=True
-        ):
-            cv2.accumulateProduct(levels, slope, change)
-            cv2.add(levels if plane is luma else plane[rows], change, result[rows], dtype=depth)
+    slopes, offsets = maps.transpose(1, 3, 0, 2)
+    apply_to_planes(results, planes, luma, slopes, offsets)
 
 # %% ../../nbs/14_inference/09_yuv.ipynb #9c7f3dd1
 @dataclass(frozen=True)
@@ -177,12 +168,12 @@ class ByMaps:
 
     def __call__(self, frame: av.VideoFrame, layout: YuvFormat, rotation: int) -> av.VideoFrame:
         """A new frame, with no time. A player turns both `rotation` degrees anticlockwise."""
-        planes, side, turns = planes_of(frame), 2 * self.size, rotation // 90
+        planes, side, turns = planes_of(frame), self.size, rotation // 90
         matrix = layout.matrix() * [*[255 if layout.bits == 8 else 65535] * 3, 1]
         samples = cv2.merge([cv2.resize(plane, (side, side)) for plane in planes]).astype(
             np.float32
         )
-        thumbnail = cv2.resize(samples, (self.size, self.size), interpolation=cv2.INTER_AREA)
+        thumbnail = samples
         rgb = cv2.transform(thumbnail, np.linalg.inv(matrix)[:3]).clip(0, 1)
         maps = self.estimate(np.ascontiguousarray(np.rot90(rgb, turns)))
         maps = Maps(np.rot90(maps.gain, -turns), np.rot90(maps.offset, -turns), maps.grey)

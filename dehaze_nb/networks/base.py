@@ -59,10 +59,10 @@ class MapNetwork(Network):
         return (images * images.new_tensor(self.grey).view(3, 1, 1)).sum(1, keepdim=True)
 
     def thumbnail(self, images: Tensor) -> Tensor:
-        """What `maps` takes."""
-        return make_thumbnail(images, self.size, self.training)
+        """What `maps` takes: plain bilinear samples, two by two for each of size x size pixels."""
+        return resize(images, (2 * self.size, 2 * self.size))
 
-    def maps(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+    def maps(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         """Gain and offset, each N x 3 x h x w in float32."""
         raise NotImplementedError
 

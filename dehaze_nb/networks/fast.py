@@ -79,7 +79,8 @@ class Fast(MapNetwork):
         self.reader = ThumbnailReader((6, 3, 5), width)
         self.odds = torch.nn.Identity()  # the gate's log odds pass here, where training reads them
 
-    def maps(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+    def maps(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        thumbnail = F.avg_pool2d(samples, 2)
         small = resize(
             thumbnail.contiguous(memory_format=torch.channels_last), (self.size * 3 // 4,) * 2
         )

@@ -143,7 +143,13 @@ class Scatter(MapNetwork):
         self.size = size
         self.reader = ThumbnailReader((4, 6, 5), width)
 
-    def maps(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+    def thumbnail(self, images: Tensor) -> Tensor:
+        if self.training and images.shape[2:] == (self.size, self.size):
+            return F.interpolate(images, scale_factor=2)  # resampling would blur the example
+        return super().thumbnail(images)
+
+    def maps(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        thumbnail = F.avg_pool2d(samples, 2)
         reading = self.reader(thumbnail.contiguous(memory_format=torch.channels_last))
         with torch.autocast(thumbnail.device.type, enabled=False):
             gain, offset = self.full_maps(thumbnail.contiguous(), reading)

@@ -6,13 +6,14 @@
 __all__ = ['Image', 'white_level', 'to_float', 'from_float', 'to_tensor', 'to_array', 'shrink']
 
 # %% ../../nbs/03_pictures/01_arrays.ipynb #125a0b16
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import DTypeLike, NDArray
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # %% ../../nbs/03_pictures/01_arrays.ipynb #89bd89bb
 Image = NDArray[Any]
@@ -36,13 +37,15 @@ def from_float(image: Image, dtype: DTypeLike = np.uint8) -> Image:
         clipped += 0.5
     return clipped.astype(dtype, copy=False)
 
-# %% ../../nbs/03_pictures/01_arrays.ipynb #71b24865
-def to_tensor(image: Image) -> Tensor:
+# %% ../../nbs/03_pictures/01_arrays.ipynb #b58e05f7
+def to_tensor(image: Image) -> "Tensor":
     """An H x W x C array as a 1 x C x H x W batch in [0, 1]."""
+    import torch
+
     return torch.from_numpy(np.ascontiguousarray(to_float(image)))[None].permute(0, 3, 1, 2)
 
 
-def to_array(images: Tensor, dtype: DTypeLike = np.uint8) -> Image:
+def to_array(images: "Tensor", dtype: DTypeLike = np.uint8) -> Image:
     """A 1 x C x H x W or C x H x W tensor as an H x W x C array, clipped and rounded."""
     image = images.detach().reshape(images.shape[-3:]).permute(1, 2, 0)
     return from_float(image.float().cpu().numpy(), dtype)
