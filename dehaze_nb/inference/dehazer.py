@@ -29,6 +29,7 @@ from dehaze_nb.inference.inputs import (
 from .maps import Maps, apply_maps, take_samples
 from .results import ResultsFolder
 from .runtime import Graph
+from .scene import Scene, find_scene
 from ..pictures.arrays import Image, from_float, to_float
 
 if TYPE_CHECKING:
@@ -134,8 +135,9 @@ class Dehazer:
             return image.copy()
         return image.detach().clone() if strength == 0 and is_tensor(image) else result
 
-    def estimate(self, samples: Image) -> Maps:
-        """The maps for `take_samples(image, self.sample_side)`."""
+    def estimate(self, samples: Image, scene: Scene | None = None) -> Maps:
+        """The maps for `take_samples(image, self.sample_side)`, or for those of a scene's crop."""
+        samples = samples if scene is None else scene.fill(samples)
         if isinstance(self.model, Graph):
             maps = self.model.estimate(samples, self.threads)
         else:
@@ -160,12 +162,18 @@ class Dehazer:
         self.check_size(*image.shape[:2])
         if check_strength(strength) == 0:
             return image.copy()
-        result = self._run(image, source, strength)
-        return result if ignore is None else np.where(ignore[..., None], image, result)
+        if isinstance(self.model, ResultsFolder):  # its pictures are whole, and already made
+            result = self._run(image, source, strength)
+            return result if ignore is None else np.where(ignore[..., None], image, result)
+        if (scene := find_scene(image, ignore)).empty:
+            return image.copy()
+        crop = scene.crop(image)
+        if side := self.sample_side:
+            maps = self.estimate(take_samples(crop, side), scene)
+            return scene.restore(image, apply_with_strength(crop, maps, strength))
+        return scene.restore(image, self._run(scene.fill(crop), source, strength))
 
     def _run(self, image: Image, source: Path | None, strength: float) -> Image:
-        if side := self.sample_side:
-            return apply_with_strength(image, self.estimate(take_samples(image, side)), strength)
         if is_module(self.model):
             from dehaze_nb.inference.modules import run_on_array
 

@@ -59,7 +59,7 @@ class Maps:
 
 # %% ../../nbs/14_inference/01_maps.ipynb #dc46c298
 def count_threads(asked: int | None = None) -> int:
-    """By default as many threads as OpenCV uses, and at most four: the work is too small for more."""
+    """By default as many threads as OpenCV uses, and at most four: the work is small."""
     return asked or min(4, max(1, cv2.getNumThreads()))
 
 # %% ../../nbs/14_inference/01_maps.ipynb #a9f1192f
