@@ -13,11 +13,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
 from . import __version__
-from .errors import DehazeError, say
+from .errors import DehazeError, out_of_memory, say
 
 # %% ../nbs/19_cli.ipynb #6c285279
 COMMANDS = {  # name: (module, summary)
@@ -72,20 +73,33 @@ def _run(argv: Sequence[str]) -> int:
     return status
 
 # %% ../nbs/19_cli.ipynb #7d657215
+def _stop(number: int, frame: object) -> NoReturn:
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command. The status is 0, 1 for a failure, 2 for bad options or 130 if stopped."""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    previous = {
+        stop: signal.signal(stop, _stop)
+        for stop in signal.Signals
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) != signal.SIG_IGN
+    }
     try:
         return _run(sys.argv[1:] if argv is None else argv)
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (DehazeError, OSError) as error:
         say(str(error))
-    except MemoryError:
-        say("there is not enough memory")
     except KeyboardInterrupt:
-        say("stopped")
+        with suppress(OSError):  # the terminal may be gone
+            say("stopped")
         return 130
+    except Exception as error:
+        if not out_of_memory(error):
+            raise
+        say("there is not enough memory")
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)
     return 1

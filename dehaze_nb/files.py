@@ -21,11 +21,18 @@ from .errors import DehazeError
 
 # %% ../nbs/02_files.ipynb #0c709122
 @contextmanager
-def atomic_write(path: Path, overwrite: bool = True) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix; it becomes `path` if the block succeeds."""
+def atomic_write(path: Path, overwrite: bool = True, like: Path | None = None) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix; it becomes `path` if the block succeeds.
+
+    It is at no time open to more people than the file that it replaces, or than the file `like`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{secrets.token_hex(8)}{path.suffix}")
+    mode = 0o666
+    for model in filter(os.path.exists, (path, like or path)):
+        mode &= model.stat().st_mode | 0o600
     try:
+        partial.touch(mode)
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
