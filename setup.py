@@ -11,7 +11,8 @@ class BuildWithProjectFiles(build_py):
         super().run()
         if self.editable_mode:
             return
-        for source in [Path("data_manifest.csv"), *Path("nbs/21_reproduce").rglob("*.ipynb")]:
+        notebooks = Path("nbs/21_reproduce").rglob("*.ipynb")
+        for source in [Path("data_manifest.csv"), Path("docs/claims.md"), *notebooks]:
             if ".ipynb_checkpoints" not in source.parts:
                 target = Path(self.build_lib, "dehaze_nb", "_project", source)
                 self.mkpath(str(target.parent))

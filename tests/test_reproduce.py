@@ -63,8 +63,10 @@ def test_records_say_how_each_output_was_made_and_name_no_folder(smoke):
 
 def test_the_report_shows_everything(smoke):
     page = (smoke / "report.html").read_text("utf-8")
-    assert len(re.findall("<img ", page)) == 17 and page.count("<table>") >= 6
-    assert all((smoke / link).is_file() for link in re.findall(r'(?:src|href)="([^"]+)"', page))
+    opening, _, papers = page.partition("<h2>What held")
+    assert "No result" in opening and "<td>DCP</td>" in opening and "<img " in opening
+    assert papers.count("<img ") == 17 and papers.count("<table>") >= 6
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]+)"', page))
 
 
 def test_a_second_smoke_run_does_nothing(smoke, capsys):
