@@ -97,6 +97,7 @@ _FRAME = """
        aria-label="line between before and after"
        style="position: absolute; inset: 0; width: 100%; height: 100%; margin: 0; opacity: 0;
        cursor: ew-resize"
+       onkeydown="this.value = parseFloat(getComputedStyle(this).getPropertyValue('--line') || 50)"
        oninput="this.closest('.dehaze-slider').style.setProperty('--line', this.value + '%')">
 </div>"""
 _TAG = "position: absolute; top: 8px; padding: 11px 8px; color: white; background: #0009"
