@@ -8,6 +8,7 @@ __all__ = ['DadStages', 'open_stages', 'TrainedDad', 'train_dad']
 # %% ../../nbs/16_training/18_dad.ipynb #2e3a72ff
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from ..networks.dad import DadDehazer
 from .dad_recipes import DehazingRecipe, JointRecipe, TranslationRecipe
 from .dad_settings import DOMAIN_MIXES, VARIANTS, DadSettings, DomainMix, Domains
 from .engine import train
-from .stage import save_trained, stage_folder, train_network
+from .stage import stage_folder, train_network, train_networks
 from ..weights import load_weights
 
 # %% ../../nbs/16_training/18_dad.ipynb #97b2e3de
@@ -45,7 +46,7 @@ class DadStages:
         record = {"recipe": "dad", **self.data, "translating": settings}
         torch.manual_seed(settings.schedule.seed)
         recipe = TranslationRecipe(settings, self.settings.sampling.crop.size)
-        folder = stage_folder(self.cache, "dad_translation", record)
+        folder = stage_folder(self.cache, "dad_translation", record, recipe, self.domains)
         train(recipe, self.domains, settings.schedule, folder, record)
         return recipe
 
@@ -63,28 +64,45 @@ class DadStages:
         architecture, schedule = settings.architecture, settings.schedule
         return train_network(architecture, recipe, self.domains, schedule, self.cache, record)
 
-    def _joint_place(self) -> tuple[Path, dict[str, Any]]:
+    def _joint(self) -> tuple[Path, dict[str, Any], dict[str, DadDehazer]]:
+        """Stage 3's folder and record, and its two dehazers, untrained."""
         record = {"recipe": "dad", **self.data, "settings": replace(self.settings, variant="full")}
-        return stage_folder(self.cache, "dad_joint", record), record
+        build = self.settings.dehazing.architecture.build
+        networks = {domain: _as_dehazer(build()) for domain in ("real", "synthetic")}
+        return stage_folder(self.cache, "dad_joint", record, self, networks), record, networks
+
+    def _joint_recipe(self, networks: Mapping[str, DadDehazer]) -> JointRecipe:
+        for network, mix in zip(networks.values(), ("S2R+U", "R2S+U"), strict=True):
+            start = load_weights(self.dehazer(DOMAIN_MIXES[mix]))
+            network.load_state_dict(start.network.state_dict())
+        translation = self.translation()
+        torch.manual_seed(self.settings.joining.schedule.seed)
+        return JointRecipe(self.settings, translation, *networks.values())
 
     def joint_networks(self) -> JointRecipe:
         """Stage 3: all eight networks, on the CPU in evaluation mode."""
-        starts = [self.dehazer(DOMAIN_MIXES[name]) for name in ("S2R+U", "R2S+U")]
-        real, synthetic = (_as_dehazer(load_weights(start).network) for start in starts)
-        recipe = JointRecipe(self.settings, self.translation(), real, synthetic)
-        train(recipe, self.domains, self.settings.joining.schedule, *self._joint_place())
+        folder, record, networks = self._joint()
+        recipe = self._joint_recipe(networks)
+        train(recipe, self.domains, self.settings.joining.schedule, folder, record)
         return recipe
 
-    def joint(self) -> tuple[Path, Path]:
+    def joint(self) -> list[Path]:
         """Stage 3: the weight files of the real domain's dehazer and of the synthetic domain's."""
-        folder, record = self._joint_place()
-        paths = folder / "real.safetensors", folder / "synthetic.safetensors"
-        if not all(path.exists() for path in paths):
-            recipe, architecture = self.joint_networks(), self.settings.dehazing.architecture
-            for path, network in zip(paths, (recipe.real, recipe.synthetic), strict=True):
-                made = {**record, "domain": path.stem}
-                save_trained(path, network, architecture, made, self.settings.joining.half)
-        return paths
+        (folder, record, networks), joining = self._joint(), self.settings.joining
+        architecture, recipe = (
+            self.settings.dehazing.architecture,
+            partial(self._joint_recipe, networks),
+        )
+        return train_networks(
+            folder,
+            networks,
+            architecture,
+            recipe,
+            self.domains,
+            joining.schedule,
+            record,
+            joining.half,
+        )
 
 # %% ../../nbs/16_training/18_dad.ipynb #9273911a
 def open_stages(

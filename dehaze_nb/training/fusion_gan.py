@@ -185,8 +185,9 @@ def train_fusion(
 ) -> tuple[FusionUNet, Path]:
     """The trained generator and its run folder. `taught` is Y1, Y2 and Y3; `clear` is Z_en."""
     record = {"settings": settings, "photos": [photos.record() for photos in (*taught, clear)]}
-    folder = stage_folder(cache, "fusion", record)
     torch.manual_seed(settings.schedule.seed)
     recipe = FusionRecipe(settings)
-    train(recipe, _FusionExamples(taught, clear, settings.crop), settings.schedule, folder, record)
+    examples = _FusionExamples(taught, clear, settings.crop)
+    folder = stage_folder(cache, "fusion", record, recipe, examples)
+    train(recipe, examples, settings.schedule, folder, record)
     return recipe.generator, folder
