@@ -96,16 +96,16 @@ def parse_entry(cells: dict[str, str]) -> Entry:
 # %% ../../nbs/11_data/02_manifest.ipynb #2615255a
 def numbered_rows(text: str) -> list[tuple[int, dict[str, str]]]:
     columns = [field.name for field in fields(Entry)]
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        for line in reader:
-            header = [cell.strip().lower() for cell in line]
-            if set(columns) <= set(header):
-                return [
-                    (reader.line_num, dict(zip(header, map(str.strip, row), strict=False)))
-                    for row in reader
-                    if "".join(row).strip()
-                ]
+    delimiter = csv.Sniffer().sniff(text, ",;\t").delimiter
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    for line in reader:
+        header = [cell.strip().lower() for cell in line]
+        if set(columns) <= set(header):
+            return [
+                (reader.line_num, dict(zip(header, map(str.strip, row), strict=False)))
+                for row in reader
+                if "".join(row).strip()
+            ]
     raise csv.Error(f"no line names the columns {', '.join(columns)}")
 
 # %% ../../nbs/11_data/02_manifest.ipynb #c48fa46f

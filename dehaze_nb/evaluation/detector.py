@@ -7,6 +7,7 @@ __all__ = ['Detections', 'Detector', 'load_detector', 'untrained_detector']
 
 # %% ../../nbs/17_evaluation/05_detector.ipynb #7e72bd77
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ import torch
 
 from ..errors import DehazeError, require
 from ..files import digest, fingerprint
+from ..fingerprints import code_fingerprint
 from ..pictures.arrays import Image
 
 # %% ../../nbs/17_evaluation/05_detector.ipynb #3a1ac0ea
@@ -86,13 +88,7 @@ def process_restored() -> Iterator[None]:
 def quiet_ultralytics() -> Iterator[ModuleType]:
     with process_restored():
         sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-        ultralytics = require("ultralytics", "reproduce")
-        with (
-            patch("ultralytics.utils.events.events.enabled", False),
-            patch("ultralytics.utils.checks.AUTOINSTALL", False),
-            patch("ultralytics.nn.tasks.SAFE_LOAD", True),
-        ):
-            yield ultralytics
+        yield require("ultralytics", "reproduce")
 
 # %% ../../nbs/17_evaluation/05_detector.ipynb #88f44ec2
 CONFIDENCE = 0.01
@@ -100,7 +96,7 @@ NMS_IOU = 0.7
 MOST_DETECTIONS = 300
 
 
-def wrap(model: Any, label: str, weights: str, trained: bool = True, **changes: float) -> Detector:
+def wrap(model: Any, label: str, weights: str, trained: bool = True, **changes: Any) -> Detector:
     options = {"conf": CONFIDENCE, "iou": NMS_IOU, "max_det": MOST_DETECTIONS, **changes}
 
     def find(image: Image) -> Detections:
@@ -110,47 +106,48 @@ def wrap(model: Any, label: str, weights: str, trained: bool = True, **changes: 
         names = tuple(result.names[int(index)].lower() for index in rows[:, 5])
         return Detections(rows[:, :4], rows[:, 4], names)
 
-    find(
-        np.zeros((32, 32, 3), np.uint8)
-    )  # exported models load, or fail to, on their first picture
+    blank = np.zeros((32, 32, 3), np.uint8)
+    find(blank)  # exported models load, or fail to, on their first picture
     version = import_module("ultralytics").__version__
     protocol = (
         f"Detector: {label} (weights {weights}), not retrained here, on Ultralytics {version}; "
         f"input {max(model.predictor.imgsz)} px, confidence {options['conf']:g}, "
         f"NMS IoU {NMS_IOU}, at most {MOST_DETECTIONS} boxes a picture."
     )
+    key = fingerprint(protocol, code_fingerprint(wrap))
     classes = tuple(name.lower() for name in model.names.values())
-    return Detector(find, classes, label, fingerprint(protocol), protocol, trained)
+    return Detector(find, classes, label, key, protocol, trained)
 
 # %% ../../nbs/17_evaluation/05_detector.ipynb #4b49915f
-def load_detector(model: str | Path) -> Detector:
+def load_detector(model: str | Path, device: str | None = None) -> Detector:
     """A detector from a weight file, an exported model, or a name such as `yolo11n.pt`."""
     path = Path(model)
     with quiet_ultralytics() as ultralytics:
-        published = import_module("ultralytics.utils.downloads").GITHUB_ASSETS_NAMES
         if not path.exists():
             path = path.with_suffix(path.suffix or ".pt")
-            if str(path) not in published:
+            if not re.fullmatch(r"yolo[\w-]+\.pt", str(path)):
                 raise DehazeError(
                     f"{model} is neither a file nor an Ultralytics model like yolo11n.pt"
                 )
         if path.suffix in (".yaml", ".yml"):
             raise DehazeError(f"{model} describes a network but holds no weights; name a .pt file")
         try:
+            if path.suffix == ".pt":  # refuses foreign classes, whoever imported Ultralytics first
+                import_module("ultralytics.nn.tasks").torch_safe_load(path, safe_only=True)
             loaded = ultralytics.YOLO(path, task="detect")
             path = Path(loaded.ckpt_path or path)
             files = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
-            return wrap(loaded, path.name, fingerprint(*map(digest, files)))
+            return wrap(loaded, path.name, fingerprint(*map(digest, files)), device=device)
         except Exception as error:  # each of its many back ends has its own exceptions
             reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise DehazeError(f"cannot load the detector {model}: {reason}") from error
 
 # %% ../../nbs/17_evaluation/05_detector.ipynb #d07122ad
 def untrained_detector() -> Detector:
-    """YOLO11n with random weights and COCO's class names."""
+    """YOLO11n with random weights and the names of COCO's road users."""
     with quiet_ultralytics() as ultralytics, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model = ultralytics.YOLO("yolo11n.yaml", task="detect")
-        utilities = import_module("ultralytics.utils")
-        model.model.names = utilities.YAML.load(utilities.ROOT / "cfg/datasets/coco.yaml")["names"]
+        road = ("person", "bicycle", "car", "motorcycle", "bus", "truck")
+        model.model.names = model.names | dict(enumerate(road))
         return wrap(model, "untrained YOLO11n", "random", trained=False, conf=1e-4, imgsz=96)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dehaze_nb.evaluation.formats import (
+    NOT_RUN,
     Sheet,
     Text,
     as_csv,
@@ -33,6 +34,8 @@ class Measured:
     change: float = math.nan
     low: float = math.nan
     high: float = math.nan
+    partial: bool = False  # from fewer pictures than the rest of its column
+    trivial: bool = False  # what the input scores by definition, such as no harm
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,7 @@ class Column:
     better: Literal["higher", "lower"] | None = None
     digits: int = 2
     quoted: bool = False
+    group: str = ""  # the heading over several columns, such as their set
 
     @property
     def name(self) -> str:
@@ -81,25 +85,33 @@ def number(cell: Cell) -> float:
 
 def printed(cell: Cell, digits: int) -> Text:
     if isinstance(cell, str | NotRun):
-        return Text(cell if isinstance(cell, str) else "not run")
+        return Text(cell if isinstance(cell, str) else NOT_RUN)
     if isinstance(cell, int):
         return Text(f"{cell:,}")
     main = "undefined" if math.isnan(number(cell)) else f"{number(cell):.{digits}f}"
+    main += "†" * (isinstance(cell, Measured) and cell.partial)
     if not isinstance(cell, Measured) or math.isnan(cell.change):
         return Text(main)
     change, low, high = (f"{x:+z.{digits}f}" for x in (cell.change, cell.low, cell.high))
     return Text(main, change if math.isnan(cell.low) else f"{change} [{low}, {high}]")
 
 # %% ../../nbs/17_evaluation/03_tables.ipynb #a66d4d2a
+def competes(cell: Cell) -> bool:
+    apart = isinstance(cell, Measured) and (cell.partial or cell.trivial)
+    return not apart and not math.isnan(number(cell))
+
+
 def printed_column(column: Column, rows: Sequence[Row]) -> list[Text]:
     cells = [row.cell(column) for row in rows]
     texts = [printed(cell, column.digits) for cell in cells]
-    ranked = sorted(
-        (number(c), t.main) for c, t in zip(cells, texts, strict=True) if not math.isnan(number(c))
-    )
-    if column.better and not column.quoted and len({main for _, main in ranked}) > 1:
-        _, best = ranked[-1 if column.better == "higher" else 0]
-        texts = [replace(text, bold=text.main == best) for text in texts]
+    ranked = [index for index, cell in enumerate(cells) if competes(cell)]
+    ranked.sort(key=lambda index: number(cells[index]), reverse=column.better == "higher")
+    places = list(dict.fromkeys(texts[index].main for index in ranked))
+    if column.better and not column.quoted and len(places) > 1:
+        for index in ranked:
+            place = places.index(texts[index].main)
+            second = place == 1 and len(places) > 2
+            texts[index] = replace(texts[index], bold=place == 0, underlined=second)
     return [Text(column.name + {"higher": " ↑", "lower": " ↓", None: ""}[column.better]), *texts]
 
 
@@ -110,11 +122,12 @@ def reasons(row: Row) -> str:
 # %% ../../nbs/17_evaluation/03_tables.ipynb #b31846f8
 def csv_columns(column: Column, rows: Sequence[Row]) -> Iterator[list[float | str]]:
     cells = [row.cell(column) for row in rows]
-    yield [column.name, *(cell if isinstance(cell, str) else number(cell) for cell in cells)]
+    name = f"{column.group} {column.name}".strip()
+    yield [name, *(cell if isinstance(cell, str) else number(cell) for cell in cells)]
     for part in ("change", "low", "high"):
         values = [getattr(cell, part, math.nan) for cell in cells]
         if not all(map(math.isnan, values)):
-            yield [f"{column.name}: {part}", *values]
+            yield [f"{name}: {part}", *values]
 
 # %% ../../nbs/17_evaluation/03_tables.ipynb #7f04b77e
 @dataclass(frozen=True)
@@ -128,6 +141,7 @@ class Table:
     warning: str = ""
     provenance: Mapping[str, Any] = field(default_factory=dict)
     heading: str = "Method"
+    legend: Sequence[str] = ()  # notes that the LaTeX caption and the CSV keep too
 
     def with_column(self, column: Column, cells: Mapping[str, Cell]) -> "Table":
         """With one more column, from cells by row label; a new label makes a new row."""
@@ -153,13 +167,19 @@ class Table:
             absent.setdefault(reasons(row), []).append(row.label)
         notes = [f"Not run, {', '.join(names)}: {reason}." for reason, names in absent.items()]
         rows = list(zip(labels, *columns, strict=True))
-        return Sheet(self.title, self.warning, rows, [*notes, *self.notes])
+        notes, groups = [*self.legend, *notes, *self.notes], ["", *(c.group for c in self.columns)]
+        return Sheet(self.title, self.warning, rows, notes, groups, self.legend)
 
     def csv(self) -> str:
         labels = [self.heading, *(row.label for row in self.rows)]
         columns = [part for column in self.columns for part in csv_columns(column, self.rows)]
         absent = [reasons(row) and f"not run: {reasons(row)}" for row in self.rows]
-        notes = ["Note", *(f"{self.warning} {text}".strip() for text in absent)]
+        partial = [
+            any(getattr(c, "partial", False) for c in row.cells.values()) for row in self.rows
+        ]
+        marks = [" ".join(self.legend) * marked for marked in partial]
+        texts = zip([self.warning] * len(self.rows), absent, marks, strict=True)
+        notes = ["Note", *(" ".join(filter(None, parts)) for parts in texts)]
         return as_csv(zip(labels, *columns, notes, strict=True))
 
     def text(self) -> str:
@@ -168,17 +188,18 @@ class Table:
     def markdown(self) -> str:
         return as_markdown(self.sheet())
 
-    def latex(self) -> str:
-        return as_latex(self.sheet())
+    def latex(self, intervals: bool = False) -> str:
+        return as_latex(self.sheet(), intervals)
 
     def html(self) -> str:
         return as_html(self.sheet())
 
     _repr_html_ = html
 
-    def write(self, stem: Path) -> None:
+    def write(self, stem: Path, intervals: bool = False) -> None:
         """Write `stem` + .csv, .md and .tex, and its provenance and notes as .json."""
-        for suffix, text in {"csv": self.csv(), "md": self.markdown(), "tex": self.latex()}.items():
+        texts = {"csv": self.csv(), "md": self.markdown(), "tex": self.latex(intervals)}
+        for suffix, text in texts.items():
             with atomic_write(Path(f"{stem}.{suffix}")) as partial:
                 partial.write_text(text, encoding="utf-8")
         about = {"title": self.title, "warning": self.warning, "notes": self.sheet().notes}
@@ -193,7 +214,7 @@ def not_run_table(
 
 
 def join_tables(title: str, tables: Mapping[str, Table]) -> Table:
-    """Tables side by side, matched by row label; keys become "NAME key", labels "NAME label"."""
+    """Tables side by side, by row label; each is a group, and its keys become "NAME key"."""
     parts = list(tables.values())
     joined = Table(
         title,
@@ -203,10 +224,11 @@ def join_tables(title: str, tables: Mapping[str, Table]) -> Table:
         " ".join(dict.fromkeys(part.warning for part in parts if part.warning)),
         provenance({}) | {"parts": {name: part.provenance for name, part in tables.items()}},
         parts[0].heading,
+        tuple(dict.fromkeys(note for part in parts for note in part.legend)),
     )
     for name, part in tables.items():
         for column in part.columns:
-            key, label = (f"{name} {text}".strip() for text in (column.key, column.label))
+            key, group = (f"{name} {text}".strip() for text in (column.key, column.group))
             cells = {row.label: row.cell(column) for row in part.rows}
-            joined = joined.with_column(replace(column, key=key, label=label), cells)
+            joined = joined.with_column(replace(column, key=key, group=group), cells)
     return joined
