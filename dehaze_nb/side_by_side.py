@@ -58,17 +58,27 @@ def score_line(before: Image, after: Image) -> str:
     return f"{haze}    light x{brightness(before, after):.2f}    grain {grain(before, after):.1f}"
 
 
+def _panel(dehazer: Dehazer, image: Any, photo: Image, strength: float, longest: int) -> Image:
+    """The method's result for `photo`, the preview of `image`. A folder finds it by the path."""
+    if dehazer.description.kind == "results":
+        return preview(dehazer(image, strength), longest)
+    return dehazer(photo, strength)
+
+
 def compare(
     image: Any,
     methods: Sequence[str | Path | Dehazer] | str = ("fast", "student", "dcp"),
     strength: float = 1.0,
     longest: int = 1024,
 ) -> "Figure":
-    """A photo beside each method's result, with scores. The figure has `savefig`."""
+    """A photo beside each method's result, with scores. The figure has `savefig`.
+
+    A method is anything that `load` takes or gives. For a folder of results, `image` is a path.
+    """
     show_rows = require("dehaze_nb.plots", "notebooks").show_rows
     photo, names = preview(image, longest), [methods] if isinstance(methods, str) else methods
     dehazers = [name if isinstance(name, Dehazer) else load(name) for name in names]
-    panels = [photo, *(dehazer(photo, strength) for dehazer in dehazers)]
+    panels = [photo, *(_panel(dehazer, image, photo, strength, longest) for dehazer in dehazers)]
     labels = ["Input", *(dehazer.label for dehazer in dehazers)]
     captions = [
         f"{label}\n{score_line(photo, panel)}" for label, panel in zip(labels, panels, strict=True)

@@ -33,8 +33,10 @@ def _parameters(name: str) -> str:
 # %% ../../nbs/17_evaluation/12_methods_command.ipynb #0aa9cf72
 def run(arguments: Namespace) -> int:
     from dehaze_nb.evaluation.formats import Sheet, Text, as_text
+    from dehaze_nb.inference.inputs import choose_device
     from dehaze_nb.inference.registry import METHODS, default_weights, weights_advice
 
+    device = choose_device(None)
     sources = {"shipped": "shipped", "published": "published", "trained": "to train"}
     rows, notes = [["Name", "Method", "Parameters", "Limit", "Weights"]], []
     for name, method in METHODS.items():
@@ -44,8 +46,10 @@ def run(arguments: Namespace) -> int:
             notes.append(f"{name}: {weights_advice(name)}")
         elif method.weights in ("published", "trained"):
             notes.append(f"{name}: loads {default_weights(name)}")
-        limit = "-" if method.megapixels is None else f"{method.megapixels:g} MP"
+        most = method.description.most_pixels(device)
+        limit = "-" if most is None else f"{most / 1e6:.0f} MP"
         rows.append([name, method.label, _parameters(name), limit, weights])
-    notes.append("A weight file from 'dehaze train', or a folder of results, is a method too.")
+    notes.append(f"Limits are for native size, and follow the memory of this machine's {device}.")
+    notes.append("A weight file, a folder of results or your own FILE.py:Name is a method too.")
     print(as_text(Sheet("", "", [list(map(Text, row)) for row in rows], notes)), end="")
     return 0

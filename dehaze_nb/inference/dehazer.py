@@ -9,7 +9,8 @@ __all__ = ['Model', 'blend', 'apply_with_strength', 'Dehazer']
 import os
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast, overload
 
@@ -18,6 +19,8 @@ import numpy as np
 import PIL.Image
 
 from ..errors import DehazeError
+from ..files import fingerprint
+from .description import Description, Kind
 from dehaze_nb.inference.inputs import (
     Order,
     as_batch,
@@ -26,11 +29,12 @@ from dehaze_nb.inference.inputs import (
     is_tensor,
     map_colours,
 )
+from .lifting import fit_maps
 from .maps import Maps, apply_maps, take_samples
 from .results import ResultsFolder
 from .runtime import Graph
 from .scene import Scene, find_scene
-from ..pictures.arrays import Image, from_float, to_float
+from ..pictures.arrays import Image, from_float, shrink, to_float
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -66,6 +70,16 @@ def _checked_result(result: Any, image: Image, name: str) -> Image:
 Model: TypeAlias = "nn.Module | Graph | Callable[[Image], Image] | ResultsFolder"
 
 
+def _kind(model: Model) -> Kind:
+    if isinstance(model, Graph):
+        return "maps"
+    if not is_module(model):
+        return "results" if isinstance(model, ResultsFolder) else "function"
+    from dehaze_nb.networks.base import MapNetwork
+
+    return "maps" if isinstance(model, MapNetwork) else "network"
+
+# %% ../../nbs/14_inference/05_dehazer.ipynb #e6ee7d28
 @dataclass(frozen=True, eq=False)
 class Dehazer:
     """A method, ready to call. `load` makes one, with its network on `device` and in eval mode."""
@@ -73,10 +87,21 @@ class Dehazer:
     name: str
     label: str  # for tables and figures
     model: Model = field(repr=False)
-    fingerprint: str = field(default_factory=secrets.token_hex)  # keys cached results
+    version: str = field(default_factory=secrets.token_hex)  # names its weights and settings
     device: str = "cpu"
-    megapixels: float | None = None  # a larger picture is refused
+    description: Description = field(default_factory=Description)  # its kind follows `model`
     threads: int | None = None  # for a graph and for applying maps; by default as many as OpenCV's
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "description", replace(self.description, kind=_kind(self.model)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The key of cached results: the version, the way of running, and all the code that runs."""
+        from dehaze_nb.fingerprints import code_fingerprint
+
+        code = code_fingerprint(type(self), self.model if self.network is None else self.network)
+        return fingerprint(self.version, self.description, code)
 
     @property
     def network(self) -> "nn.Module | None":
@@ -99,11 +124,7 @@ class Dehazer:
         """The side of the samples that `estimate` takes; None for a method that gives no maps."""
         if isinstance(self.model, Graph):
             return self.model.sample_side(self.threads)
-        if not is_module(self.model):
-            return None
-        from dehaze_nb.networks.base import MapNetwork
-
-        return 2 * self.model.size if isinstance(self.model, MapNetwork) else None
+        return 2 * cast("MapNetwork", self.model).size if self.description.kind == "maps" else None
 
     @overload
     def __call__(self, image: Image, strength: float = 1.0, **options: Any) -> Image: ...
@@ -123,11 +144,13 @@ class Dehazer:
         strength = check_strength(strength)
         if is_tensor(image) and is_module(self.model) and mask is None and order == "rgb":
             if strength != 0 and image.is_floating_point() and image.shape[-3:-2] == (3,):
-                from dehaze_nb.inference.modules import run_on_batch
+                if self._takes_whole(batch := as_batch(image)):
+                    from dehaze_nb.inference.modules import run_on_batch
 
-                batch = as_batch(image)
-                self.check_size(*batch.shape[2:])
-                return run_on_batch(self.model, batch, strength, self.device).view(image.shape)
+                    self.check_size(*batch.shape[2:])
+                    tiles = self.description.tiles
+                    batch = run_on_batch(self.model, batch, strength, self.device, tiles)
+                    return batch.view(image.shape)
         result = map_colours(
             image, lambda rgb, source: self.apply(rgb, source, strength, mask), order
         )
@@ -162,22 +185,39 @@ class Dehazer:
         self.check_size(*image.shape[:2])
         if check_strength(strength) == 0:
             return image.copy()
-        if isinstance(self.model, ResultsFolder):  # its pictures are whole, and already made
+        if self.description.kind == "results":  # its pictures are whole, and already made
             result = self._run(image, source, strength)
             return result if ignore is None else np.where(ignore[..., None], image, result)
-        if (scene := find_scene(image, ignore)).empty:
+        if (scene := self.scene(image, ignore)).empty:
             return image.copy()
         crop = scene.crop(image)
         if side := self.sample_side:
             maps = self.estimate(take_samples(crop, side), scene)
             return scene.restore(image, apply_with_strength(crop, maps, strength))
+        if size := self.description.reduced_side(*scene.size):
+            small = to_float(shrink(scene.fill(crop), size))
+            maps = fit_maps(small, self._run(small, source, 1))
+            return scene.restore(image, apply_with_strength(crop, maps, strength))
         return scene.restore(image, self._run(scene.fill(crop), source, strength))
+
+    def scene(self, image: Image, ignore: Image | None = None) -> Scene:
+        """The part of a picture that this method is shown."""
+        return (find_scene if self.description.finds_scene else Scene.of)(image, ignore)
+
+    def _takes_whole(self, batch: "Tensor") -> bool:
+        """Whether a batch can go to the network as it is."""
+        if self.description.reduced_side(*batch.shape[2:]):
+            return False
+        return not self.description.finds_scene or all(
+            find_scene(image.permute(1, 2, 0).float().contiguous().cpu().numpy()).whole
+            for image in batch
+        )
 
     def _run(self, image: Image, source: Path | None, strength: float) -> Image:
         if is_module(self.model):
             from dehaze_nb.inference.modules import run_on_array
 
-            return run_on_array(self.model, image, strength, self.device)
+            return run_on_array(self.model, image, strength, self.device, self.description.tiles)
         if isinstance(self.model, ResultsFolder):
             result = self.model.read(source, image.shape)
         else:
@@ -186,8 +226,4 @@ class Dehazer:
 
     def check_size(self, height: int, width: int) -> None:
         """Refuse a picture for which this method would run out of memory."""
-        if self.megapixels is not None and height * width > self.megapixels * 1e6:
-            raise DehazeError(
-                f"{width} x {height} is past the {self.megapixels:g} megapixels that {self.name} "
-                "can hold in memory; reduce the picture, or use fast or student"
-            )
+        self.description.check_size(self.name, height, width, self.device)

@@ -57,6 +57,11 @@ class Description:
     working_size: int | None = None  # a longer side is reduced to this, and the change lifted
     finds_scene: bool = True  # bars, frames and caption boxes are left out
 
+    def reduced_side(self, height: int, width: int) -> int | None:
+        """The longest side of the copy on which a picture is run; None if it is run itself."""
+        size = self.working_size
+        return size if size is not None and size < max(height, width) else None
+
     def most_pixels(self, device: str) -> int | None:
         """The size at which the method would fill three quarters of the device's memory."""
         if self.bytes_per_pixel is None:
@@ -66,7 +71,8 @@ class Description:
 
     def check_size(self, name: str, height: int, width: int, device: str) -> None:
         """Refuse a picture for which the method would run out of memory."""
-        scale = min(1, (self.working_size or max(height, width)) / max(height, width, 1))
+        side = self.reduced_side(height, width)
+        scale = 1 if side is None else side / max(height, width)
         most = self.most_pixels(device)
         if most is not None and height * width * scale**2 > most:
             raise DehazeError(

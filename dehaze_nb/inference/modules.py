@@ -21,10 +21,10 @@ from ..pictures.arrays import Image, to_array, to_tensor
 
 # %% ../../nbs/14_inference/02_modules.ipynb #bf3ad4cf
 def _finished_pieces(
-    network: nn.Module, read: Reader, height: int, width: int, strength: float
+    network: nn.Module, read: Reader, height: int, width: int, strength: float, tiles: bool
 ) -> Iterator[tuple[slice, slice, Tensor]]:
     try:
-        for rows, columns, piece in run_in_pieces(network, read, height, width):
+        for rows, columns, piece in run_in_pieces(network, read, height, width, tiles):
             if not piece.sum().isfinite():
                 raise DehazeError("the network's result is not finite; its weights are damaged")
             piece = piece.float().clamp(0, 1)
@@ -38,7 +38,9 @@ def _finished_pieces(
 
 # %% ../../nbs/14_inference/02_modules.ipynb #d4a17ab8
 @torch.no_grad()
-def run_on_array(network: nn.Module, image: Image, strength: float, device: str) -> Image:
+def run_on_array(
+    network: nn.Module, image: Image, strength: float, device: str, tiles: bool = False
+) -> Image:
     """The network's result for an H x W x 3 array, in the array's type."""
 
     def read(rows: slice, columns: slice) -> Tensor:
@@ -46,13 +48,15 @@ def run_on_array(network: nn.Module, image: Image, strength: float, device: str)
 
     height, width, _ = image.shape
     result = np.empty(image.shape, image.dtype)
-    for rows, columns, piece in _finished_pieces(network, read, height, width, strength):
+    for rows, columns, piece in _finished_pieces(network, read, height, width, strength, tiles):
         result[rows, columns] = to_array(piece, image.dtype)
     return result
 
 
 @torch.no_grad()
-def run_on_batch(network: nn.Module, images: Tensor, strength: float, device: str) -> Tensor:
+def run_on_batch(
+    network: nn.Module, images: Tensor, strength: float, device: str, tiles: bool = False
+) -> Tensor:
     """The network's result for N x 3 x H x W floats, in their type and on their device."""
 
     def read(rows: slice, columns: slice) -> Tensor:
@@ -60,7 +64,7 @@ def run_on_batch(network: nn.Module, images: Tensor, strength: float, device: st
 
     height, width = images.shape[2:]
     result = images.clone()
-    for rows, columns, piece in _finished_pieces(network, read, height, width, strength):
+    for rows, columns, piece in _finished_pieces(network, read, height, width, strength, tiles):
         result[..., rows, columns] = piece
     return result
 

@@ -22,6 +22,7 @@ class Network(nn.Module):
     """Maps hazy N x 3 x H x W pictures in [0, 1] to clear ones, not yet clamped."""
 
     multiple: int = 1  # H and W must be multiples of this
+    working_size: int | None = None  # the longest side of the photos that it was trained on
 
 # %% ../../nbs/12_networks/01_base.ipynb #6ec1f410
 def resize(images: Tensor, size: tuple[int, ...]) -> Tensor:
@@ -128,7 +129,7 @@ NETWORKS = {  # name: (module in dehaze_nb.networks, class)
 # %% ../../nbs/12_networks/01_base.ipynb #8154b1b7
 @dataclass(frozen=True)
 class Architecture:
-    """A row of `NETWORKS`, and keywords for its constructor."""
+    """A row of `NETWORKS`, and keywords for its constructor. Any may have a `working_size`."""
 
     name: str
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -138,7 +139,8 @@ class Architecture:
         if self.name not in NETWORKS:
             raise DehazeError(f"unknown network {self.name!r}; choose from {', '.join(NETWORKS)}")
         module, name = NETWORKS[self.name]
-        network: Network = getattr(import_module(f"dehaze_nb.networks.{module}"), name)(
-            **self.settings
-        )
+        settings = dict(self.settings)
+        size = settings.pop("working_size", None)
+        network: Network = getattr(import_module(f"dehaze_nb.networks.{module}"), name)(**settings)
+        network.working_size = size or network.working_size
         return network
