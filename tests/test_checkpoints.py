@@ -14,9 +14,9 @@ from torch.nn import functional
 
 from dehaze_nb import load
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.networks.checkpoints import PUBLISHED
 from dehaze_nb.networks.d4 import guided_transmission, outdoor_airlight
 from dehaze_nb.networks.dad import Norm
+from dehaze_nb.networks.published import PUBLISHED
 
 
 def load_network(name, path):

@@ -14,7 +14,7 @@ from dehaze_nb.cli import main
 from dehaze_nb.data.manifest import read_manifest
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.files import package_file, project_file
-from dehaze_nb.networks.checkpoints import PUBLISHED
+from dehaze_nb.networks.published import PUBLISHED
 
 MANIFEST = read_manifest()
 TEXT = project_file("data_manifest.csv").read_text()

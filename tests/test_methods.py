@@ -16,7 +16,7 @@ from dehaze_nb.inference import methods
 from dehaze_nb.inference.methods import METHODS, MissingWeights, dehaze, load, register
 from dehaze_nb.inference.registry import default_weights
 from dehaze_nb.networks.base import NETWORKS
-from dehaze_nb.networks.checkpoints import PUBLISHED
+from dehaze_nb.networks.published import PUBLISHED
 from dehaze_nb.pictures import write_rgb
 from dehaze_nb.pictures.arrays import from_float, to_array, to_float, to_tensor
 from dehaze_nb.samples import sample

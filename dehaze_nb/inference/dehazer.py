@@ -97,7 +97,7 @@ class Dehazer:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The key of cached results: the version, the way of running, and all the code that runs."""
+        """The key of cached results: the version, the description, and all the code that runs."""
         from dehaze_nb.fingerprints import code_fingerprint
 
         code = code_fingerprint(type(self), self.model if self.network is None else self.network)

@@ -22,7 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help="a picture, a video, or a folder of them")
     add("-o", "--output", required=True, metavar="OUT", help="a folder; or, for one input, a file")
-    add("--method", default="fast", metavar="NAME", help="one of 'dehaze methods' (default: fast)")
+    add("--method", metavar="NAME", help="of 'dehaze methods' (default: fast), or FILE.py:Name")
+    add(
+        "--working-size",
+        metavar="N|native",
+        help="the longest side at which a network runs (default: the size it was trained for)",
+    )
     add("--weights", metavar="FILE", help="weights in place of the method's usual ones")
     add("--strength", type=float, default=1.0, help="0 is the input, 1 the default, 1.5 stronger")
     add("--format", help="jpg, png, tif, webp, bmp or heic (default: that of each input)")
@@ -55,7 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
     strength = check_strength(arguments.strength)
     planned = plan_jobs(arguments.inputs, arguments.output, arguments.format)
     to_do = jobs_to_do(planned, arguments.overwrite, arguments.resume)
-    dehazer = load(arguments.method, arguments.weights, own_device(arguments.device))
+    dehazer = load(
+        arguments.method, arguments.weights, own_device(arguments.device), arguments.working_size
+    )
     failed = 0
     with (
         own_share(to_do) as jobs,

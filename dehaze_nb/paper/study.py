@@ -163,9 +163,7 @@ class Sources(Inputs):
             return load(name)
         if not (path := place(name, self.root)).exists():
             raise MissingWeights(problem(name, self.root))
-        method = load(path) if name in RESULTS else load(name, path)
-        on_gpu = method.device.type == "cuda"  # which reports a lack of memory by itself
-        return replace(method, megapixels=None) if on_gpu else method
+        return load(path) if name in RESULTS else load(name, path)
 
     def method(self, name: str) -> Dehazer | NotRun:
         """A method, or why it cannot run."""
