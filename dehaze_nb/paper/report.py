@@ -94,11 +94,16 @@ def short_table(folder: Path) -> str:
     return f"""{warning(record.get("warning", ""))}
 <p><b>{escape(record["title"])}</b>, in the <code>{escape(record["settings"]["profile"])}</code>
 profile. FADE is the fog that is left: lower is clearer. Darkness, grain and tint lower it too, so
-they stand beside it. Table 1 below has the intervals, and the methods that were not run.</p>
+they stand beside it. Harm is the PSNR left to clear photos: higher is gentler. Table 1 below
+has the intervals, and the methods that were not run.</p>
 {table(cells, "headline")}"""
 
 # %% ../../nbs/18_paper/04_report.ipynb #7e1e2bf7
-VERDICTS = {"Held": r"(nearly )?held", "Did not hold": "did not", "Not tested": "could not"}
+VERDICTS = {
+    "Held, wholly or in part": r"(nearly )?held",
+    "Did not hold": "did not",
+    "Not tested": "could not",
+}
 
 
 def inline(markdown: str) -> str:
@@ -114,6 +119,8 @@ def claims(page: str) -> dict[str, list[list[str]]]:
         cells = [cell.strip() for cell in line.strip("|").split("|")]
         if line.startswith("## "):
             paper = line[3:]
+        elif line.startswith("### "):
+            paper = f"{paper.partition(':')[0]}: {line[4:].lower()}"
         if cells[:2] == ["Claim", "Verdict"] or not line.startswith("|"):
             in_table = line.startswith("|")
         elif in_table and cells[0].strip("-:"):
