@@ -50,8 +50,11 @@ def save_weights(
     """Write a network with its record; `half` stores float16."""
     from safetensors.torch import save
 
-    tensors = {
-        name: (tensor.half() if half and tensor.is_floating_point() else tensor).cpu().contiguous()
+    tensors = {  # copies, since safetensors refuses tied weights
+        name: (tensor.half() if half and tensor.is_floating_point() else tensor)
+        .cpu()
+        .contiguous()
+        .clone()
         for name, tensor in network.state_dict().items()
     }
     metadata = {

@@ -72,17 +72,19 @@ class _Band(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _plan(cells: int, height: int, width: int) -> list[list[_Band]]:
-    """The bands, in a few stripes. A stripe is one thread's job."""
+    """The bands, in stripes. A stripe is one thread's job, and its bands are equally tall."""
     indices, weights = _taps(cells, height)
     step = max(1, min(_BAND_PIXELS // width, _BAND_CELLS * height // cells, height))
     bands = []
-    for end in range(step, height + step, step):
-        rows = slice(min(end, height) - step, min(end, height))  # the last overlaps, to be as tall
+    for top in range(0, height, step):
+        rows = slice(top, min(top + step, height))
         first, last = indices[rows.start, 0], indices[rows.stop - 1, 1]
         chosen = indices[rows, :, None] == np.arange(first, last + 1)
         bands.append(_Band(rows, slice(first, last + 1), (chosen * weights[rows, :, None]).sum(1)))
     count = max(_STRIPE_PIXELS // (step * width), len(bands) // 16, 1)
-    return [bands[start : start + count] for start in range(0, len(bands), count)]
+    full = height // step
+    stripes = [bands[start : min(start + count, full)] for start in range(0, full, count)]
+    return stripes + [[short] for short in bands[full:]]
 
 # %% ../../nbs/14_inference/01_maps.ipynb #1e4ead01
 def count_threads(asked: int | None = None) -> int:
@@ -178,7 +180,7 @@ def apply_to_planes(
 ) -> None:
     """Write plane + slope * guide + offset, for N planes of the guide's size and N x h x w maps.
 
-    It uses one thread, as the encoder needs the others. `results` must not overlap the inputs.
+    It uses one thread, as the encoder needs the others. `results` may be the planes themselves.
     """
     terms, (height, width) = _terms(slopes, offsets), guide.shape
     for stripe in _plan(len(terms), height, width):
