@@ -28,8 +28,8 @@ def chapters() -> list[Path]:
 
 def small_picture(png: str) -> dict[str, str]:
     picture = PIL.Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
-    picture.thumbnail((WIDEST, 2 * WIDEST), PIL.Image.Resampling.LANCZOS)
-    picture.save(stored := io.BytesIO(), "jpeg", quality=80, optimize=True)
+    picture.thumbnail((WIDEST, 800), PIL.Image.Resampling.LANCZOS)
+    picture.save(stored := io.BytesIO(), "jpeg", quality=75, optimize=True)
     return {"image/jpeg": base64.b64encode(stored.getvalue()).decode(), "text/plain": "<picture>"}
 
 
