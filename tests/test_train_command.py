@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from dehaze_nb import load
 from dehaze_nb.cli import main
 from dehaze_nb.data.synthesis import synthetic_scene
+from dehaze_nb.inference.methods import load_for_tables
 from dehaze_nb.pictures import write_rgb
 from dehaze_nb.samples import sample
 from dehaze_nb.weights import load_weights
@@ -14,7 +16,7 @@ from dehaze_nb.weights import load_weights
 @pytest.fixture
 def train(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for index in range(2):
+    for index in range(3):
         write_rgb(f"hazy/{index}.jpg", sample(index, 96))
         write_rgb(f"clear/{index}.png", synthetic_scene(np.random.default_rng(index), 80, 96))
     return lambda *options: main(
@@ -33,8 +35,11 @@ def train(tmp_path, monkeypatch):
         (["--recipe", "aod"], "aod"),
     ],
 )
-def test_each_recipe_gives_weights_that_dehaze(train, tmp_path, options, name):
+def test_each_recipe_gives_weights_that_dehaze(train, tmp_path, capsys, options, name):
     assert train(*options) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"Held out, 1 hazy photos:\n +FADE.*\n  input +\d", printed)
+    assert len(re.findall(r"\n  trained +\d", printed)) == 3
     photo = sample(0, 50)
     result = load(weights=tmp_path / "run" / f"{name}.safetensors")(photo)
     assert result.shape == photo.shape and not np.array_equal(result, photo)
@@ -50,7 +55,7 @@ def test_a_rerun_redoes_nothing_and_a_new_photo_keeps_the_old_run(train, tmp_pat
     assert record["fusion"]["features"] == "untrained" and record["hazy"]["count"] == 2
     first = files()
     assert train() == 0 and files() == first
-    write_rgb("hazy/2.jpg", sample(2, 96))
+    write_rgb("hazy/3.jpg", sample(3, 96))
     assert train() == 0 and first.items() < files().items()
     assert load_weights(tmp_path / "run/student.safetensors").training["hazy"]["count"] == 3
 
@@ -59,14 +64,15 @@ def test_a_folder_of_results_can_teach(train, tmp_path):
     assert main(["run", "hazy", "-o", "results", "--method", "dcp", "--format", "png"]) == 0
     assert train("--teachers", "clahe", "results") == 0
     record = load_weights(tmp_path / "run/student.safetensors").training
-    assert record["teachers"][1][1] == load("results").fingerprint
+    assert record["teachers"][1][1] == load_for_tables("results").fingerprint
 
 
 def test_dad_trains_on_pairs_alone_with_depth_for_real_photos(train, tmp_path, capsys):
     scene = synthetic_scene(np.random.default_rng(0), 80, 96)
     write_rgb("pairs/clear/street.png", scene)
     write_rgb("pairs/hazy/street.png", scene // 2 + 100)
-    write_rgb("depth/0.png", scene)
+    for index in range(3):
+        write_rgb(f"depth/{index}.png", scene)
     command = ["train", "--recipe", "dad", "--hazy", "hazy", "-o", "run", "--profile", "smoke"]
     assert main(command) == 1 and "--clear DIR, or --pairs" in capsys.readouterr().err
     records = []
@@ -75,6 +81,14 @@ def test_dad_trains_on_pairs_alone_with_depth_for_real_photos(train, tmp_path, c
         records.append(load_weights(tmp_path / "run/dad_narrow.safetensors").training)
     assert records[0]["synthetic"] == records[1]["synthetic"] and records[0]["references"]
     assert records[0]["real"] != records[1]["real"]
+
+
+def test_an_unreadable_photo_is_named_and_left_out(train, tmp_path, capsys):
+    (tmp_path / "clear/cut.png").write_bytes((tmp_path / "clear/0.png").read_bytes()[:200])
+    assert train("--recipe", "aod", "--steps", "9", "--precision", "fp32") == 0
+    assert re.fullmatch(r"dehaze: left out: .*cut\.png.*\n", capsys.readouterr().err)
+    record = load_weights(tmp_path / "run/aod.safetensors").training
+    assert record["clear"]["count"] == 2 and record["precision"] == "fp32"
 
 
 def test_test_pictures_are_dropped(train, tmp_path, capsys):
@@ -92,6 +106,8 @@ def test_test_pictures_are_dropped(train, tmp_path, capsys):
         (["-o", "hazy/run"], "lies inside"),
         (["--teachers", "ridcp", "scatter"], "RIDCP"),
         (["--recipe", "teacher", "--network", "nonsense"], "unknown network"),
+        (["--crop", "32"], "--crop goes with --recipe paired"),
+        (["--device", "cuda:99"], "cannot use the device"),
     ],
 )
 def test_mistakes_get_one_line(train, capsys, options, cause):
