@@ -8,6 +8,7 @@ __all__ = ['preview', 'score_line', 'compare', 'slider']
 # %% ../nbs/15_side_by_side.ipynb #ae2c6966
 import base64
 import html
+import io
 import math
 import os
 from collections.abc import Sequence
@@ -114,8 +115,8 @@ _TAG = "position: absolute; top: 8px; padding: 11px 8px; color: white; backgroun
 
 
 def _data_url(image: Image) -> str:
-    stored = b"".join(encode(Picture(image), JPEG, "preview"))
-    return f"data:image/jpeg;base64,{base64.b64encode(stored).decode()}"
+    encode(Picture(image), stored := io.BytesIO(), JPEG, "preview")
+    return f"data:image/jpeg;base64,{base64.b64encode(stored.getvalue()).decode()}"
 
 # %% ../nbs/15_side_by_side.ipynb #489eebd2
 def slider(

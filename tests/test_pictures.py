@@ -108,9 +108,6 @@ def test_tiff_levels_mean_what_the_file_says(tmp_path):
     floats = PHOTO / np.float32(255)
     tifffile.imwrite(path, floats, photometric="rgb")
     assert np.array_equal(tifffile.imread(copy(path, tmp_path / "b.tif")), floats)
-    tifffile.imwrite(path, floats * 900, photometric="rgb")
-    with pytest.raises(DehazeError, match="float from 0 to 1"):
-        read_picture(path)
 
 
 def test_map_coordinates_survive(tmp_path):

@@ -120,7 +120,8 @@ def test_a_folder_as_people_have_it(dehaze):
     for stray in ("Thumbs.db", ".DS_Store", "._IMG_1.JPG", "notes.txt"):
         Path("in", stray).write_text("stray")
     os.mkfifo("in/pipe")
-    assert dehaze("in", "-o", "out") == (0, [])
+    status, (others, hidden) = dehaze("in", "-o", "out")
+    assert status == 0 and others.endswith("in/Thumbs.db, in/notes.txt") and "(hidden)" in hidden
     assert set(files("out")) == {*names, "really_png.jpg", "no_suffix"}
     for name in files("out"):
         assert read_picture(Path("out", name)).format is read_picture(Path("in", name)).format
@@ -154,7 +155,7 @@ def test_broken_files_are_named_and_the_rest_finished(dehaze):
         ("photo.jpg -o a.xyz", ".png"),
         ("photo.jpg -o a.mp4", "a picture"),
         ("photo.jpg -o a.jpg --format png", "--format"),
-        ("photo.jpg -o out --format gif", "choose from"),
+        ("photo.jpg -o out --format doc", "choose from"),
         ("photo.jpg -o a.png --method fats", "fast"),
         ("photo.jpg -o a.png --method ridcp", "--weights"),
         ("photo.jpg -o a.png --method fast --weights photo.jpg", "photo.jpg"),
@@ -208,7 +209,7 @@ def test_an_output_that_appears_meanwhile_is_kept(dehaze, mine):
     assert status == 1 and "exists" in line and files()["out.png"] == b"theirs"
 
 
-@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".bmp"])
+@pytest.mark.parametrize("suffix", ".jpg .png .tif .webp .bmp .avif .gif .heic .ppm".split())
 def test_a_write_that_runs_out_of_room_leaves_the_old_file(dehaze, suffix):
     Path(f"old{suffix}").write_text("old")
     before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -222,7 +223,7 @@ def test_a_write_that_runs_out_of_room_leaves_the_old_file(dehaze, suffix):
     assert files() == before
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stopped_batch_leaves_whole_files_and_is_continued(dehaze, mine, monkeypatch, stop):
     monkeypatch.setattr(pipeline, "MOST_UNDER_WAY", 2)
     album(8)
@@ -235,9 +236,9 @@ def test_a_stopped_batch_leaves_whole_files_and_is_continued(dehaze, mine, monke
         return image // 2
 
     mine(halve)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored under nohup
+    previous = signal.signal(stop, signal.default_int_handler)  # ignored under nohup
     assert dehaze("in", "-o", "out", method="mine") == (130, ["dehaze: stopped"])
-    signal.signal(signal.SIGINT, previous)
+    signal.signal(stop, previous)
     finished = len(files("out"))
     assert 3 <= finished <= 4
     assert dehaze("in", "-o", "out", "--resume", method="mine") == (0, [])
@@ -358,9 +359,9 @@ def test_help_loads_nothing_heavy():
 
 
 def test_one_photo_loads_only_what_it_needs():
-    heavy = {"torchvision", "torch._dynamo", "scipy", "matplotlib", "av", "timm", "accelerate"}
+    heavy = {"torch", "scipy", "matplotlib", "av", "tifffile", "tqdm", "xml.dom"}
     loaded = modules_loaded_by("run photo.jpg -o clear.jpg")
-    assert "torch" in loaded and not loaded & heavy
+    assert "onnxruntime" in loaded and not loaded & heavy
 
 
 def test_100_megapixels_take_under_3_gigabytes():

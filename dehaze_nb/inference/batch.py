@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from ..errors import DehazeError
 from .dehazer import Dehazer
@@ -28,6 +29,11 @@ def dehaze_files(
     format: str | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    mask: Path | str | None = None,
+    sequence: bool = False,
+    codec: str | None = None,
+    quality: float | None = None,
+    preset: str | None = None,
 ) -> list[Path]:
     """Dehaze pictures, videos and folders of them into `output`, and return the outputs' paths.
 
@@ -36,11 +42,13 @@ def dehaze_files(
     """
     check_strength(strength)
     jobs = plan_jobs(
-        [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs), output, format
+        [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs), output, format, mask
     )
     to_do = jobs_to_do(jobs, overwrite, resume)
     dehazer = method if isinstance(method, Dehazer) else load(method)
-    with closing(run_jobs(to_do, dehazer, strength, overwrite)) as outcomes:
+    options: dict[str, Any] = {"codec": codec, "quality": quality, "preset": preset}
+    running = run_jobs(to_do, dehazer, strength, overwrite, mask=mask, sequence=sequence, **options)
+    with closing(running) as outcomes:
         failures = [failure for _, failure in outcomes if failure]
     if failures:
         raise DehazeError(f"{len(failures)} of {len(to_do)} files failed: {'; '.join(failures)}")

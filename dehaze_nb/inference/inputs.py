@@ -22,7 +22,14 @@ import PIL.Image
 from ..errors import DehazeError
 from ..pictures import read_picture
 from ..pictures.arrays import Image
-from ..pictures.picture import Picture, check_size, from_pil, photo_levels, to_pil
+from dehaze_nb.pictures.picture import (
+    Picture,
+    check_size,
+    from_pil,
+    interpreted,
+    photo_levels,
+    to_pil,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor, device, nn
@@ -67,7 +74,8 @@ def as_picture(array: Image) -> Picture:
         raise DehazeError(f"an array must be H x W or H x W x 1 to 4 channels, not {array.shape}")
     check_size(array.shape[1], array.shape[0])
     try:
-        return Picture(np.ascontiguousarray(photo_levels(np.atleast_3d(array))))
+        picture = Picture(np.ascontiguousarray(photo_levels(np.atleast_3d(array))))
+        return interpreted(picture) if array.dtype == np.uint16 else picture
     except DehazeError as error:
         raise DehazeError(f"this array is not a picture: {error}") from None
 

@@ -6,25 +6,24 @@
 __all__ = ['PIXEL_BUDGET', 'MOST_UNDER_WAY', 'GPU_BATCH_PIXELS', 'Outcome', 'run_jobs']
 
 # %% ../../nbs/14_inference/15_pipeline.ipynb #9a458bc6
-import os
-from collections import deque
-from collections.abc import Generator, Sequence
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import islice, takewhile
+from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
-import torch
 
-from ..errors import DehazeError
+from ..errors import DehazeError, out_of_memory
 from .dehazer import Dehazer
-from .jobs import Job, is_video
-from .video import dehaze_video
-from ..pictures import read_picture, write_picture
+from .jobs import Job
+from .runtime import Graph
 from ..pictures.arrays import Image, white_level
-from ..pictures.io import count_pixels
+from ..pictures.io import count_pixels, fit_mask, read_mask, read_picture, write_picture
 from ..pictures.picture import Picture
 
 # %% ../../nbs/14_inference/15_pipeline.ipynb #feef8040
@@ -53,16 +52,21 @@ def _layout(flight: _Flight) -> object:
     """Equal for pictures that can share a batch. Waits until the picture has been read."""
     if flight.future.exception():
         return flight.job
-    return flight.future.result().pixels.shape[:2], flight.future.result().pixels.dtype
+    picture, rgb = flight.future.result()
+    return (rgb.shape, rgb.dtype) if picture.ignored is None else flight.job
 
 
 def _next_group(reading: deque[_Flight], batch_pixels: float) -> list[_Flight]:
-    layout, most = _layout(reading[0]), max(1, int(batch_pixels / max(reading[0].pixels, 1)))
+    if (most := int(batch_pixels / max(reading[0].pixels, 1))) < 2:
+        return [reading.popleft()]
+    layout = _layout(reading[0])
     alike = list(takewhile(lambda flight: _layout(flight) == layout, islice(reading, most)))
     return [reading.popleft() for _ in alike]
 
 
 def _dehaze_together(images: Sequence[Image], dehazer: Dehazer, strength: float) -> Image:
+    import torch
+
     batch, white = torch.from_numpy(np.stack(images)), white_level(images[0].dtype)
     levels = batch.to(dehazer.device).float().div_(white).permute(0, 3, 1, 2)
     result = dehazer(levels, strength).permute(0, 2, 3, 1).mul_(white)
@@ -71,15 +75,18 @@ def _dehaze_together(images: Sequence[Image], dehazer: Dehazer, strength: float)
 
 # %% ../../nbs/14_inference/15_pipeline.ipynb #0edd9bab
 Outcome = tuple[Job, str | None]  # a finished job, and one line if it failed
-_FAILURES = (DehazeError, OSError, MemoryError, torch.OutOfMemoryError)
+
+
+def _is_expected(error: BaseException) -> bool:
+    return isinstance(error, DehazeError | OSError) or out_of_memory(error)
 
 
 def _failure(job: Job, error: BaseException | None) -> str | None:
     if error is None:
         return None
-    if not isinstance(error, _FAILURES):
+    if not _is_expected(error):
         raise error
-    reason = str(error) if isinstance(error, DehazeError | OSError) else "not enough memory"
+    reason = "there is not enough memory for it" if out_of_memory(error) else str(error)
     return reason if str(job.source) in reason else f"{job.source}: {reason}"
 
 
@@ -94,43 +101,72 @@ class _Stages:
     dehazer: Dehazer
     strength: float
     overwrite: bool
+    mask: Image | None
     writers: ThreadPoolExecutor
+    steady: dict[Path, Callable[[Image, Image | None], Image]] | None  # for sequences, by folder
+
+    def read(self, job: Job) -> tuple[Picture, Image]:
+        picture = read_picture(job.source)
+        if self.mask is not None:
+            mask = fit_mask(self.mask, *picture.pixels.shape[:2])
+            picture = replace(
+                picture, masked=mask if picture.masked is None else mask | picture.masked
+            )
+        return picture, picture.rgb()
+
+    def dehaze(self, job: Job, picture: Picture, rgb: Image) -> Image:
+        if self.steady is not None:
+            return self.steady[job.source.parent](rgb, picture.ignored)
+        return self.dehazer.apply(rgb, job.source, self.strength, picture.ignored)
+
+    def write(self, job: Job, picture: Picture, rgb: Image, result: Image) -> None:
+        kind = job.kind or picture.format
+        write_picture(job.target, picture.with_rgb(result, rgb), kind, self.overwrite, job.source)
+
+    def all_three(self, job: Job) -> None:
+        picture, rgb = self.read(job)
+        self.write(job, picture, rgb, self.dehaze(job, picture, rgb))
 
     def dehaze_and_write(self, group: Sequence[_Flight]) -> None:
         """Turn each flight's future from its reading into its writing."""
         try:
-            results = self._dehaze(group)
-        except _FAILURES as error:
+            read = [(flight.job, *flight.future.result()) for flight in group]
+            if len(group) == 1:
+                results = [self.dehaze(*read[0])]
+            else:
+                results = list(
+                    _dehaze_together([rgb for *_, rgb in read], self.dehazer, self.strength)
+                )
+        except Exception as error:
+            if not _is_expected(error):
+                raise
             if len(group) == 1:
                 group[0].future = _failed(error)
                 return
         else:
-            for flight, picture in zip(group, results, strict=True):
-                target, kind = flight.job.target, flight.job.kind or picture.format
-                flight.future = self.writers.submit(
-                    write_picture, target, picture, kind, self.overwrite
-                )
+            for flight, inputs, result in zip(group, read, results, strict=True):
+                flight.future = self.writers.submit(self.write, *inputs, result)
             return
         for flight in group:
             self.dehaze_and_write([flight])
-
-    def _dehaze(self, group: Sequence[_Flight]) -> list[Picture]:
-        pictures: list[Picture] = [flight.future.result() for flight in group]
-        if len(group) == 1:
-            apply = partial(self.dehazer.apply, source=group[0].job.source, strength=self.strength)
-            return [pictures[0].map_rgb(apply)]
-        results = _dehaze_together([one.rgb() for one in pictures], self.dehazer, self.strength)
-        return [one.with_rgb(rgb) for one, rgb in zip(pictures, results, strict=True)]
 
 # %% ../../nbs/14_inference/15_pipeline.ipynb #ad78e5b7
 def _run_pictures(
     jobs: Sequence[Job], stages: _Stages, readers: ThreadPoolExecutor, batch_pixels: float
 ) -> Generator[Outcome, None, None]:
+    shared = len(jobs) > 1 and stages.steady is None and isinstance(stages.dehazer.model, Graph)
+    if shared:
+        stages = replace(stages, dehazer=replace(stages.dehazer, threads=1))
     sized = ((job, count_pixels(job.source)) for job in jobs)
     waiting, reading, writing = next(sized, None), deque[_Flight](), deque[_Flight]()
     while waiting or reading or writing:
         while waiting and _has_room([*reading, *writing], waiting[1]):
-            reading.append(_Flight(*waiting, readers.submit(read_picture, waiting[0].source)))
+            if shared:
+                writing.append(
+                    _Flight(*waiting, stages.writers.submit(stages.all_three, waiting[0]))
+                )
+            else:
+                reading.append(_Flight(*waiting, readers.submit(stages.read, waiting[0])))
             waiting = next(sized, None)
         if writing and (writing[0].future.done() or not reading):
             job = writing[0].job
@@ -141,32 +177,57 @@ def _run_pictures(
             writing.extend(group)
 
 
-def _run_video(job: Job, dehazer: Dehazer, strength: float, overwrite: bool) -> Outcome:
+def _run_video(job: Job, *arguments: Any, **options: Any) -> Outcome:
+    from dehaze_nb.inference.video import dehaze_video
+
     try:
-        dehaze_video(job.source, job.target, dehazer, strength, overwrite)
-    except _FAILURES as error:
+        dehaze_video(job.source, job.target, *arguments, **options)
+    except Exception as error:
         return job, _failure(job, error)
     return job, None
 
-# %% ../../nbs/14_inference/15_pipeline.ipynb #e41a4c19
+
+def _frame_order(job: Job) -> list[Any]:
+    """Sorts frame2 before frame10."""
+    parts = re.split(r"(\d+)", job.source.name)
+    return [job.source.parent, *(int(part) if part.isdecimal() else part for part in parts)]
+
+
 def run_jobs(
     jobs: Sequence[Job],
     dehazer: Dehazer,
     strength: float = 1.0,
     overwrite: bool = False,
     batch_pixels: float | None = None,
+    *,
+    mask: Path | str | None = None,
+    sequence: bool = False,
+    **for_videos: Any,
 ) -> Generator[Outcome, None, None]:
-    """Do the pictures and then the videos, and yield each job as it ends."""
+    """Do the pictures and then the videos, and yield each job as it ends.
+
+    With `sequence`, the pictures of a folder are frames. `for_videos` are `dehaze_video`'s options.
+    """
+    masked = None if mask is None else read_mask(mask)
+    pictures, steady = [job for job in jobs if not job.is_video], None
     if batch_pixels is None:
-        batch_pixels = GPU_BATCH_PIXELS if dehazer.on_gpu else 0
-    readers, writers = (ThreadPoolExecutor(min(8, os.cpu_count() or 1)) for _ in range(2))
+        batch_pixels = GPU_BATCH_PIXELS if dehazer.on_gpu and not sequence else 0
+    if sequence:
+        from dehaze_nb.inference.frames import FrameDehazer
+
+        pictures.sort(key=_frame_order)
+        steady = defaultdict[Path, Any](lambda: FrameDehazer(dehazer, strength))
+    readers, writers = (
+        ThreadPoolExecutor(min(16, max(2, cv2.getNumberOfCPUs()))) for _ in range(2)
+    )
     try:
-        pictures = [job for job in jobs if not is_video(job.source)]
-        stages = _Stages(dehazer, strength, overwrite, writers)
+        stages = _Stages(dehazer, strength, overwrite, masked, writers, steady)
         yield from _run_pictures(pictures, stages, readers, batch_pixels)
     finally:
         readers.shutdown(wait=False, cancel_futures=True)
         writers.shutdown(cancel_futures=True)
+    options = {"mask": masked, **for_videos}
+    options = {name: value for name, value in options.items() if value is not None}
     for job in jobs:
-        if is_video(job.source):
-            yield _run_video(job, dehazer, strength, overwrite)
+        if job.is_video:
+            yield _run_video(job, dehazer, strength, overwrite, **options)

@@ -12,9 +12,6 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
-import torch
-import torch.distributed as distributed
-
 # %% ../../nbs/14_inference/17_processes.ipynb #3c52498f
 Item = TypeVar("Item")
 
@@ -25,19 +22,28 @@ def _is_launched() -> bool:
 
 def own_device(asked: str | None) -> str | None:
     """This process's GPU, unless the user asked for some other device."""
-    if _is_launched() and asked in (None, "cuda") and torch.cuda.is_available():
-        return f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
+    if _is_launched() and asked in (None, "cuda"):
+        from torch import cuda
+
+        if cuda.is_available():
+            return f"cuda:{int(os.environ['LOCAL_RANK']) % cuda.device_count()}"
     return asked
 
 
 @contextmanager
-def own_share(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
-    """This process's part of a list that is the same in all. They enter and leave together."""
+def own_share(items: Sequence[Item], apart: bool = True) -> Iterator[Sequence[Item]]:
+    """This process's part of a list that is the same in all. They enter and leave together.
+
+    Items that may not be taken `apart`, such as the frames of a sequence, go to the first.
+    """
     if not _is_launched():
         yield items
         return
+    from torch import distributed
+
     distributed.init_process_group("gloo", timeout=timedelta(days=30))
     distributed.barrier()
-    yield items[distributed.get_rank() :: distributed.get_world_size()]
+    rank = distributed.get_rank()
+    yield items[rank :: distributed.get_world_size()] if apart else [] if rank else items
     distributed.barrier()
     distributed.destroy_process_group()

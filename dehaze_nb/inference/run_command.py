@@ -8,8 +8,10 @@ __all__ = ['add_arguments', 'run']
 # %% ../../nbs/14_inference/19_run_command.ipynb #737bb53c
 import argparse
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
 
 from ..errors import say
 
@@ -30,8 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--weights", metavar="FILE", help="weights in place of the method's usual ones")
     add("--strength", type=float, default=1.0, help="0 is the input, 1 the default, 1.5 stronger")
-    add("--format", help="jpg, png, tif, webp, bmp or heic (default: that of each input)")
+    add("--format", help="jpg, png, tif, webp, avif, heic, ... (default: that of each input)")
     add("--device", help="cpu, cuda, cuda:1 or mps (default: a CUDA GPU if there is one)")
+    add("--mask", metavar="FILE", help="a picture that is white where pixels are to be left alone")
+    add("--sequence", action="store_true", help="a folder's pictures are frames: keep them steady")
+    video = parser.add_argument_group("video").add_argument
+    video("--codec", metavar="NAME", help="an FFmpeg encoder, such as libx265 or h264_nvenc")
+    video("--quality", type=float, metavar="N", help="the encoder's quality; lower is better")
+    video("--preset", metavar="NAME", help="the encoder's preset, such as veryfast")
     existing = parser.add_mutually_exclusive_group().add_argument
     existing("--overwrite", action="store_true", help="replace outputs that exist")
     existing("--resume", action="store_true", help="keep outputs that exist, and do the rest")
@@ -47,10 +55,16 @@ def _without_collection() -> Iterator[None]:
         gc.enable()
 
 # %% ../../nbs/14_inference/19_run_command.ipynb #98e4597d
+def _with_progress(outcomes: Iterator[Any], total: int) -> Iterable[Any]:
+    if total < 2:
+        return outcomes
+    from dehaze_nb.progress import progress
+
+    return progress(outcomes, "files", total=total, unit="file")
+
+
 def run(arguments: argparse.Namespace) -> int:
     with _without_collection():
-        from tqdm import tqdm
-
         from dehaze_nb.inference.inputs import check_strength
         from dehaze_nb.inference.jobs import jobs_to_do, plan_jobs
         from dehaze_nb.inference.methods import load
@@ -58,27 +72,30 @@ def run(arguments: argparse.Namespace) -> int:
         from dehaze_nb.inference.processes import own_device, own_share
 
     strength = check_strength(arguments.strength)
-    planned = plan_jobs(arguments.inputs, arguments.output, arguments.format)
+    left_out: dict[Path, str] = {}
+    planned = plan_jobs(
+        arguments.inputs, arguments.output, arguments.format, arguments.mask, left_out
+    )
     to_do = jobs_to_do(planned, arguments.overwrite, arguments.resume)
     dehazer = load(
         arguments.method, arguments.weights, own_device(arguments.device), arguments.working_size
     )
-    failed = 0
+    names = "mask", "sequence", "codec", "quality", "preset"
+    options, failed = {name: getattr(arguments, name) for name in names}, 0
     with (
-        own_share(to_do) as jobs,
-        closing(run_jobs(jobs, dehazer, strength, arguments.overwrite)) as outcomes,
+        own_share(to_do, apart=not arguments.sequence) as jobs,
+        closing(run_jobs(jobs, dehazer, strength, arguments.overwrite, **options)) as outcomes,
     ):
-        for _, failure in tqdm(
-            outcomes, total=len(jobs), unit="file", disable=len(jobs) < 2 or None
-        ):
+        for _, failure in _with_progress(outcomes, len(jobs)):
             if failure:
                 failed += 1
                 say(failure)
-    if len(planned) > 1 or not to_do:
+    if len(planned) > 1 or left_out or not to_do:
         counts = {
             "dehazed": len(jobs) - failed,
             "failed": failed,
             "kept": len(planned) - len(to_do),
+            "left out": len(left_out),
         }
         print(
             ", ".join(f"{count} {word}" for word, count in counts.items() if count) or "0 dehazed"

@@ -149,7 +149,10 @@ def find_white(values: Image) -> float:
     """The value of white among the finite values of a picture."""
     if not values.size:
         return 1
-    top, few = float(values.max()), values[:: values.size // 100_000 | 1]
+    few = values[:: values.size // 200_000 * 6 + 1]  # a step that visits every channel
+    if values.dtype == np.uint16 and few.max() >= 2**14:
+        return 65535
+    top = float(values.max())
     if values.dtype.kind != "f":
         bits, most = max(8, int(top).bit_length()), np.iinfo(values.dtype).max
         is_full = values.itemsize == 2 and (bits > 14 or np.gcd.reduce(few) > 255)

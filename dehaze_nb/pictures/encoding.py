@@ -6,6 +6,7 @@
 __all__ = ['QUALITY', 'encode']
 
 # %% ../../nbs/03_pictures/08_encoding.ipynb #3b515304
+import io
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -91,13 +92,23 @@ def _fit_metadata(picture: Picture, kind: Format, warn: Callable[[str], None]) -
 QUALITY = 95
 
 
+def _saved(image: PIL.Image.Image, kind: Format, **options: Any) -> bytes:
+    image.save(buffer := io.BytesIO(), kind.name, **options)
+    return buffer.getvalue()
+
+
 def _encode_jpeg(picture: Picture, file: IO[bytes]) -> None:
+    import imagecodecs
+
     metadata, iptc = picture.metadata, picture.metadata.iptc
     caption = b"Photoshop 3.0\08BIM\4\4\0\0" + len(iptc).to_bytes(4) + iptc + bytes(len(iptc) % 2)
     segments = metadata.native.get("app13", [caption] if iptc else [])
     extra = b"".join(b"\xff\xed" + (len(data) + 2).to_bytes(2) + data for data in segments)
     options = {"comment": metadata.native.get("comment"), "extra": extra, **metadata.options()}
-    to_pil(picture).save(file, "JPEG", quality=QUALITY, subsampling="4:4:4", **options)
+    head, tables = _saved(PIL.Image.new("L", (1, 1)), JPEG, **options), b"\xff\xdb"
+    subsampling = None if picture.is_grey else "444"
+    body = imagecodecs.jpeg8_encode(picture.pixels, QUALITY, subsampling=subsampling)
+    file.writelines([head[: head.rindex(tables)], memoryview(body)[body.index(tables) :]])
 
 
 def _encode_png(picture: Picture, file: IO[bytes]) -> None:
@@ -122,14 +133,14 @@ def _encode_webp(picture: Picture, file: IO[bytes]) -> None:
     lossless = picture.metadata.native.get("lossless", False)
     quality, effort = (25, 1) if lossless else (QUALITY, 2)
     options = {"lossless": lossless, "quality": quality, "method": effort, "exact": True}
-    to_pil(picture).save(file, "WEBP", **options, **picture.metadata.options())
+    file.write(_saved(to_pil(picture), WEBP, **options, **picture.metadata.options()))
 
 
 def _encode_bmp(picture: Picture, file: IO[bytes]) -> None:
     if picture.has_alpha:
         file.write(cv2.imencode(".bmp", cv2.cvtColor(picture.pixels, cv2.COLOR_RGBA2BGRA))[1].data)
     else:
-        to_pil(picture).save(file, "BMP", **picture.metadata.options())
+        file.write(_saved(to_pil(picture), BMP, **picture.metadata.options()))
 
 
 def _encode_heic(picture: Picture, file: IO[bytes]) -> None:
@@ -150,7 +161,7 @@ def _encode_avif(picture: Picture, file: IO[bytes], warn: Callable[[str], None])
         if is_deep:
             warn("10 bits together with metadata here; reduced to 8")
         image = to_pil(Picture(to_depth(picture.pixels, np.uint8)))
-        image.save(file, "AVIF", quality=90, subsampling="4:4:4", speed=8, **metadata)
+        file.write(_saved(image, AVIF, quality=90, subsampling="4:4:4", speed=8, **metadata))
         return
     if has_metadata:
         warn("metadata together with this colour space here; it is left out")
@@ -160,13 +171,13 @@ def _encode_avif(picture: Picture, file: IO[bytes], warn: Callable[[str], None])
     file.write(imagecodecs.avif_encode(pixels, 90, **options))
 
 # %% ../../nbs/03_pictures/08_encoding.ipynb #6faa9aef
-_ENCODERS: dict[Format, Callable[[Picture, IO[bytes]], None]] = {
+_ENCODERS: dict[Format, Callable[[Picture, IO[bytes]], object]] = {
     JPEG: _encode_jpeg,
     PNG: _encode_png,
     WEBP: _encode_webp,
     BMP: _encode_bmp,
     HEIC: _encode_heic,
-    GIF: lambda picture, file: to_pil(picture).save(file, "GIF"),
+    GIF: lambda picture, file: file.write(_saved(to_pil(picture), GIF)),
 }
 
 

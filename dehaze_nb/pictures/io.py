@@ -168,10 +168,10 @@ def derive(
     label: str = "",
 ) -> list[Path]:
     """The path of `function(source)` for each source; only the missing ones are computed."""
-    from tqdm.auto import tqdm
+    from dehaze_nb.progress import progress
 
     targets = [folder / f"{fingerprint(key, digest(source))}.png" for source in sources]
     missing = {t: s for t, s in zip(targets, sources, strict=True) if not t.exists()}
-    for target, source in tqdm(missing.items(), desc=label, disable=None if missing else True):
+    for target, source in progress(missing.items(), label, disable=not missing):
         write_rgb(target, function(source))
     return targets
