@@ -30,6 +30,7 @@ from dehaze_nb.training.hardware import (
     load_batches,
     loader_threads,
     make_accelerator,
+    peak_memory,
     precision,
 )
 from dehaze_nb.training.run_folder import (
@@ -43,6 +44,7 @@ from dehaze_nb.training.run_folder import (
     save_state,
     write_losses,
     write_samples,
+    write_usage,
 )
 
 _all_ = ["Batch", "Examples", "make_accelerator"]
@@ -185,6 +187,8 @@ def _restore(
     """Put the recipe and `history` where the run stopped; give its optimisers and first rates."""
     layout = torch.channels_last if recipe.tuned else torch.preserve_format
     recipe.to(make_accelerator().device, memory_format=layout)  # type: ignore[call-overload]
+    if (device := make_accelerator().device).type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
     for tensor in recipe.state_dict().values():
         tensor.copy_(broadcast(tensor.contiguous()))
     optimizers = recipe.optimizers(rate)
@@ -235,7 +239,8 @@ def train(
         with accelerator.main_process_first():
             claim(folder, {"schedule": schedule, **settings}, code)
         optimizers, rates = _restore(recipe, schedule.rate, folder, history)
-        start, due = len(history), time.monotonic() + SAVE_EVERY
+        start, began = len(history), time.monotonic()
+        due = began + SAVE_EVERY
         writes = accelerator.is_main_process and start < schedule.steps
         board = stack.enter_context(closing(Board(folder, start))) if writes else None
         steps = range(start, schedule.steps)
@@ -255,7 +260,9 @@ def train(
                 row |= {HELD_OUT + name: score for name, score in recipe.eval().validate().items()}
             bar.set_postfix(row, refresh=False)
             if board and (last or time.monotonic() > due):
+                pace = (time.monotonic() - began) / (step + 1 - start)
                 due = _save(recipe, optimizers, batch, folder, [*history, row])
+                write_usage(folder, {"seconds a step": round(pace, 3), **peak_memory()})
                 board.add([*history, row])
             history.append(row)
         if accelerator.is_main_process and not is_finished(folder):  # it was killed just before

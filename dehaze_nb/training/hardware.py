@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['DEVICE', 'PRECISION', 'Batch', 'Examples', 'set_hardware', 'use_hardware', 'make_accelerator', 'precision',
-           'usable_cores', 'loader_threads', 'load_batches']
+           'peak_memory', 'usable_cores', 'loader_threads', 'load_batches']
 
 # %% ../../nbs/16_training/01_hardware.ipynb #8d2eb5fc
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,19 @@ def precision(tuned: bool = True) -> str:
     else:
         native = kind == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return "bf16" if native and tuned else "fp32"
+
+# %% ../../nbs/16_training/01_hardware.ipynb #ab63486e
+def peak_memory() -> dict[str, float]:
+    """The most gigabytes that this process has held, on the host and on its GPU."""
+    peaks = {}
+    if sys.platform != "win32":
+        import resource
+
+        unit = 1 if sys.platform == "darwin" else 1024
+        peaks["host GB"] = unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    if (device := make_accelerator().device).type == "cuda":
+        peaks["GPU GB"] = torch.cuda.max_memory_allocated(device)
+    return {name: round(size / 1e9, 2) for name, size in peaks.items()}
 
 # %% ../../nbs/16_training/01_hardware.ipynb #2d93745b
 Batch = dict[str, Tensor]

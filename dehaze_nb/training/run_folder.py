@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['RUN_FORMAT_VERSION', 'History', 'HELD_OUT', 'PATIENT', 'is_finished', 'claim', 'save_state', 'load_state',
-           'write_losses', 'write_samples', 'Board', 'Busy', 'exclusive']
+           'write_losses', 'write_usage', 'write_samples', 'Board', 'Busy', 'exclusive']
 
 # %% ../../nbs/16_training/01_run_folder.ipynb #fd472ecc
 import csv
@@ -108,6 +108,12 @@ def write_losses(folder: Path, history: History) -> None:
     axes.legend(fontsize="small")
     with atomic_write(folder / "losses.png") as partial:
         figure.savefig(partial)
+
+
+def write_usage(folder: Path, usage: Mapping[str, float]) -> None:
+    """What the run costs, for the sizing of later jobs."""
+    with atomic_write(folder / "usage.json") as partial:
+        partial.write_text(to_json(usage))
 
 
 def write_samples(folder: Path, batches: Sequence[Tensor]) -> None:

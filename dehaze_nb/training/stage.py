@@ -103,14 +103,25 @@ def train_network(
     return train_networks(folder, networks, architecture, recipe, examples, schedule, record)[0]
 
 # %% ../../nbs/16_training/03_stage.ipynb #0cc95ec0
+class _Absent(Exception):
+    pass
+
+
+def _refuse(source: Path) -> Image:
+    raise _Absent(source)
+
+
 def derive_pictures(
     sources: Sequence[Path], function: Callable[[Path], Image], key: str, cache: Path, label: str
 ) -> list[Path]:
     """`derive` into `cache`/pictures, shared out between the processes of a job."""
     accelerator, folder, key = make_accelerator(), cache / "pictures", fingerprint(label, key)
-    with exclusive(folder / f".{key}-{accelerator.process_index}.lock"):
-        share = sources[accelerator.process_index :: accelerator.num_processes]
-        paths = derive(share, function, key, folder, label)
+    share = sources[accelerator.process_index :: accelerator.num_processes]
+    try:
+        paths = derive(share, _refuse, key, folder, label)  # what is complete needs no lock
+    except _Absent:
+        with exclusive(folder / f".{key}-{accelerator.process_index}.lock"):
+            paths = derive(share, function, key, folder, label)
     accelerator.wait_for_everyone()
     return paths if len(share) == len(sources) else derive(sources, function, key, folder, label)
 
