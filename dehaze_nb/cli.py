@@ -28,6 +28,7 @@ COMMANDS = {  # name: (module, summary)
     "export": ("inference.export_command", "write a method as one ONNX file"),
     "benchmark": ("evaluation.benchmark_command", "measure time and memory by method and size"),
     "evaluate": ("evaluation.command", "score methods on a data set"),
+    "figure": ("paper.figure_command", "draw methods side by side, with zoom boxes"),
     "data": ("data.command", "check and fetch the data sets"),
     "reproduce": ("paper.command", "make the papers' tables and figures"),
 }

@@ -3,6 +3,7 @@
 import csv
 import importlib.util
 import json
+import re
 import shutil
 import tracemalloc
 
@@ -19,7 +20,7 @@ from dehaze_nb.errors import DehazeError
 from dehaze_nb.evaluation.bootstrap import resampled_mean, with_interval
 from dehaze_nb.evaluation.detector import Detections, Detector, load_detector, quiet_ultralytics
 from dehaze_nb.evaluation.evaluate import evaluate
-from dehaze_nb.evaluation.measures import dehazed
+from dehaze_nb.evaluation.scores import Scores, dehazed
 from dehaze_nb.inference.dehazer import Dehazer
 from dehaze_nb.inference.methods import load
 from dehaze_nb.pictures import write_rgb
@@ -132,19 +133,19 @@ def test_harm_is_psnr_against_the_clear_photo_itself(pairs, tmp_path):
     assert evaluation.cells["Input"]["harm"].value == 50
     assert evaluation.cells["Darker"]["harm"].value == pytest.approx(20 * np.log10(25.5))
     assert list(evaluation.cells["Folder"]) == ["psnr", "ssim"]
-    assert "Not run, Folder: a hazy and a clear photo" in evaluation.table().text()
+    assert re.search("Not run, Folder: .*1.png fits both", evaluation.table().text())
 
 
 def test_only_what_changed_is_computed_again(pairs, tmp_path, monkeypatch):
     calls, cache = [], tmp_path / "cache"
-    psnr = metrics.psnr
-    monkeypatch.setattr(metrics, "psnr", lambda *pair: calls.append("score") or psnr(*pair))
+    keep = Scores.keep
+    monkeypatch.setattr(Scores, "keep", lambda *given: calls.extend(given[2]) or keep(*given))
 
     def run(folder, version="1"):
         calls.clear()
         counted = method(lambda image: calls.append("dehaze") or image - 5, version)
         evaluation = evaluate(open_set(folder), {"A": counted}, metrics=["psnr"], cache=cache)
-        return calls.count("dehaze"), calls.count("score"), evaluation.cells["A"]["psnr"].value
+        return calls.count("dehaze"), calls.count("psnr"), evaluation.cells["A"]["psnr"].value
 
     *work, first = run(pairs)
     assert work == [6, 12]
@@ -179,7 +180,7 @@ def test_what_is_missing_is_shown_and_the_rest_is_finished(pairs, tmp_path, caps
     ("words", "message"),
     [
         (["-m", "dpc"], "is no method"),
-        (["-m", "dcp", "--metric", "niqe"], "no metric"),
+        (["-m", "dcp", "--metric", "pnsr"], "no metric"),
         (["-m", "dcp", "--limit", "0"], "at least one"),
         (["-m", "dcp", "--weights", "d4=file"], "no --method"),
         (["-m", "d4", "--weights", "d4=absent"], "not a file"),
@@ -201,6 +202,7 @@ def test_memory_does_not_hold_the_pictures(tmp_path):
     def peak(count):
         data = street(tmp_path / f"RTTS{count}", count, size=(128, 128))
         options = {"metrics": ["brightness"], "detector": DETECTOR, "cache": tmp_path / f"{count}"}
+        options["workers"] = 1
         tracemalloc.start()
         evaluate(data, {"Same": method(lambda image: image)}, **options)
         most = tracemalloc.get_traced_memory()[1]

@@ -234,7 +234,11 @@ def paired_examples(
         pictures = find_inputs(folder, results)
         hazy = [path for path in pictures if HAZY_ENDING.search(path.stem)]
         clear = [p for p in pictures if re.search(r"(?i)[_-](gt|clear|clean|hq|target)$", p.stem)]
-        if not clear:
+        truths = {path for path in clear if path.stem.lower().endswith(("_gt", "-gt"))}
+        if truths and not hazy:
+            hazy = [path for path in pictures if path not in truths]
+        scenes = {HAZY_ENDING.sub("", path.stem) for path in hazy}
+        if not truths and scenes.isdisjoint(re.sub("[_-][a-zA-Z]+$", "", p.stem) for p in clear):
             return []
     roles = "|".join([*CLEAR_WORDS, "rgb", "target"])
     references = Partners(clear_folder, clear, roles).match(hazy, hazy_folder, shared=True)

@@ -21,7 +21,7 @@ from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 from matplotlib.path import Path as Polyline
 
 from ..errors import DehazeError
-from ..evaluation.measures import Dehazes, dehazed
+from ..evaluation.scores import Dehazes, dehazed
 from ..evaluation.tables import NotRun
 from ..haze import dark_channel
 from ..metrics import fade, psnr
