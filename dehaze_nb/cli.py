@@ -18,7 +18,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from . import __version__
-from .errors import DehazeError, out_of_memory, say
+from .errors import DehazeError, out_of_memory, say, without_secrets
 
 # %% ../nbs/19_cli.ipynb #6c285279
 COMMANDS = {  # name: (module, summary)
@@ -36,7 +36,7 @@ COMMANDS = {  # name: (module, summary)
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        say(f"{message}; see '{self.prog} --help'")
+        say(f"{without_secrets(message)}; see '{self.prog} --help'")
         self.exit(2)
 
 

@@ -14,7 +14,7 @@ import torch
 import dehaze_nb
 from dehaze_nb.cli import main
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.inference.containers import VIDEO_SUFFIXES
+from dehaze_nb.inference.containers import CONTAINERS
 from dehaze_nb.inference.dehazer import Dehazer
 from dehaze_nb.inference.methods import load
 from dehaze_nb.inference.streams import VideoWriter
@@ -94,7 +94,7 @@ def test_the_command_keeps_count_times_sound_and_tags(tmp_path, fast):
     )
 
 
-@pytest.mark.parametrize("suffix", sorted(VIDEO_SUFFIXES))
+@pytest.mark.parametrize("suffix", sorted(CONTAINERS))
 def test_every_container_is_written_and_read(suffix, tmp_path):
     source, there = make_clip(tmp_path / "in.mkv", sound="pcm_s16le"), tmp_path / f"there{suffix}"
     back = tmp_path / "back.mkv"
