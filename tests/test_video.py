@@ -94,6 +94,7 @@ def test_the_command_keeps_count_times_sound_and_tags(tmp_path, fast):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*audio stream 1 is left out")
 @pytest.mark.parametrize("suffix", sorted(CONTAINERS))
 def test_every_container_is_written_and_read(suffix, tmp_path):
     source, there = make_clip(tmp_path / "in.mkv", sound="pcm_s16le"), tmp_path / f"there{suffix}"
@@ -102,6 +103,8 @@ def test_every_container_is_written_and_read(suffix, tmp_path):
     with av.open(there) as file:
         assert file.streams.video[0].guessed_rate == 25
     np.testing.assert_allclose(np.diff([frame.time for frame in frames_of(back)]), 0.04, atol=2e-3)
+    if CONTAINERS[suffix].audio_encoder is None:
+        return
     with av.open(back) as file:
         sound = list(file.decode(audio=0))
     assert sum(part.samples / part.sample_rate for part in sound) == pytest.approx(0.4, abs=0.07)
@@ -119,7 +122,8 @@ def test_rotation_is_kept_and_the_method_sees_the_frame_upright(turn, tmp_path):
     transcode(source, tmp_path / "out.mov", lambda rgb: seen.append(rgb.copy()) or rgb)
     (before,), (after,) = frames_of(source), frames_of(tmp_path / "out.mov")
     assert bytes(after.side_data["DISPLAYMATRIX"]) == bytes(before.side_data["DISPLAYMATRIX"])
-    assert np.abs(seen[0] - np.rot90(pixels(before), turn[0] // 90)).mean() < 1.5
+    shown = np.rot90(pixels(before), turn[0] // 90)[:, :: -1 if turn[1:] else 1]
+    assert np.abs(seen[0] - shown).mean() < 1.5
     transcode(source, tmp_path / "plain.mov")
     assert np.array_equal(pixels(after), pixels(*frames_of(tmp_path / "plain.mov")))
 
@@ -213,11 +217,12 @@ def test_hdr_is_warned_of(tmp_path):
 
 
 def test_what_is_not_a_whole_video_is_refused_and_leaves_nothing(tmp_path):
-    whole = make_clip(tmp_path / "whole.avi", STREET).read_bytes()
-    (tmp_path / "cut.avi").write_bytes(whole[: len(whole) * 2 // 3])
+    make_clip(tmp_path / "whole.avi")
+    whole = make_clip(tmp_path / "whole.mp4", STREET).read_bytes()
+    (tmp_path / "cut.mp4").write_bytes(whole[: len(whole) * 2 // 3])  # and with it the index
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile whole.avi\n")
-    for name in ("cut.avi", "empty.mp4", "list.mp4", "absent.mp4"):
+    for name in ("cut.mp4", "empty.mp4", "list.mp4", "absent.mp4"):
         with pytest.raises(DehazeError, match=name):
             dehaze_video(tmp_path / name, tmp_path / "out" / "out.mp4", "clahe")
     assert not list(tmp_path.glob("out/*"))

@@ -27,7 +27,7 @@ class Pipe:
     def __init__(self, address: Address) -> None:
         self.name, self._ahead = shown(address), bytearray()
         source = os.dup(sys.stdin.fileno()) if address == "-" else address
-        self.file = open(source, "rb", buffering=0)  # noqa: SIM115
+        self.file = open(source, "rb", buffering=0)
         if self.file.isatty():
             self.file.close()
             raise DehazeError("- reads a picture or a video from a pipe, but this is a terminal")
@@ -56,7 +56,7 @@ class _Arrival:
 
 
 class Arrivals:
-    """Reads `packets` ahead in a thread, and yields each with its lag in seconds (0 unless live)."""
+    """Reads `packets` ahead in a thread; yields each with its lag in seconds (0 unless live)."""
 
     def __init__(self, packets: "Iterator[av.Packet[Any]]", live: bool) -> None:
         self._live, self._ended, self._stopped, self._bytes = live, False, False, 0

@@ -21,7 +21,6 @@ from .following import LEVEL, HeldScene, Motion, Step, resized
 from .inputs import Order, check_strength, map_pictures
 from .maps import Maps, apply_maps, take_samples
 from .methods import Location, load
-from .scene import Scene
 from ..pictures.arrays import Image
 from ..pictures.io import fit_mask, read_mask
 from ..pictures.picture import Picture
@@ -36,6 +35,17 @@ def _coarse(maps: Image, known: Image) -> Image:
     total, share = resized(maps * weights, _GRID), resized(weights, _GRID)
     mean: Image = (total + 0.05 * total.sum((0, 1)) / share.sum((0, 1))) / (share + 0.05)
     return mean
+
+
+def _minmod(one: Image, other: Image) -> Image:
+    return one.clip(np.minimum(other, 0), np.maximum(other, 0))
+
+
+def _jump(along: Image, in_place: Image) -> Image:
+    """The change on which both measures agree, in each cell and in the picture's mean."""
+    cells, whole = _minmod(along, in_place), _minmod(along.mean((0, 1)), in_place.mean((0, 1)))
+    jump: Image = cells + whole - cells.mean((0, 1))
+    return jump
 
 
 class _Correction:
@@ -53,7 +63,7 @@ class _Correction:
             return self._held
         known = step.known(estimates[0].shape)
         held = [
-            step.carry(old) + _coarse(step.carry(before) - now, known)
+            old + _jump(_coarse(step.carry(before) - now, known), resized(before - now, _GRID))
             for old, before, now in zip(self._held, last, estimates, strict=True)
         ]
         lag = max(float(np.abs(held[0]).mean()), 4 * LEVEL)
@@ -72,7 +82,8 @@ class _SteadyMaps:
         if step is None:
             self._age = 0
             return self.dehazer.estimate(samples)
-        self._new = step.new + (step.carry(self._new) if self._age else 0)
+        gain = resized(self._maps.gain[..., 1], step.new.shape).clip(2, None)
+        self._new = step.new * gain / 2 + (step.carry(self._new) if self._age else 0)
         self._age += 1
         old = [step.carry(part, cv2.INTER_CUBIC) for part in (self._maps.gain, self._maps.offset)]
         if self._age < 4 and self._new.max() < 12 * LEVEL:
@@ -81,7 +92,7 @@ class _SteadyMaps:
         known, mixed = Step(None, self._new).known(fresh.gain.shape), []
         for before, now in zip(old, (fresh.gain, fresh.offset), strict=True):
             fine = before - now - resized(_coarse(before - now, known), now.shape)
-            mixed.append(now + cv2.merge([KEEP * known] * 3) * fine)
+            mixed.append(now + cv2.merge([0.6 * known] * 3) * fine)
         return replace(fresh, gain=mixed[0], offset=mixed[1])
 
     def __call__(self, samples: Image) -> Maps:
@@ -96,9 +107,6 @@ class _SteadyMaps:
             offset + resized(more_offset, gain.shape),
             maps.grey,
         )
-
-
-KEEP = 0.6
 
 # %% ../../nbs/14_inference/08_frames.ipynb #6fced87a
 class FrameDehazer:

@@ -225,7 +225,7 @@ class Source:
         endings = {
             "damaged packet": "(every frame that decodes is written)",
             "patched frame": "(the decoder filled in damaged parts)",
-            "resized frame": f"(the size changed; all are {self.first.width} x {self.first.height})",
+            "resized frame": f"(scaled to the first size, {self.first.width} x {self.first.height})",
             "late frame": "(dropped, to keep up with the live source)",
         }
         return "; ".join(

@@ -109,7 +109,7 @@ def _open_encoder(context: av.VideoCodecContext, encoding: Encoding) -> None:
     except av.FFmpegError as error:
         raise DehazeError(
             f"the encoder {context.name} does not start ({error.strerror}); check --preset and "
-            f"--quality, that it takes {context.width} x {context.height}, and any hardware it needs"
+            f"--quality, that it takes {context.width} x {context.height}, and its hardware"
         ) from None
     if encoding.preset and "preset" in context.options:
         raise DehazeError(f"the encoder {context.name} has no presets; leave out --preset")

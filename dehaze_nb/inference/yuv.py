@@ -111,7 +111,7 @@ _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTA
 
 
 class Converter:
-    """Between frames in `layout` and RGB as a player shows it: turned anticlockwise, then mirrored."""
+    """Between frames in `layout` and RGB as it is shown: turned anticlockwise, then mirrored."""
 
     def __init__(self, layout: YuvFormat, rotation: int = 0, mirrored: bool = False) -> None:
         self.layout, self.rotation, self.mirrored = layout, rotation, mirrored
@@ -180,7 +180,7 @@ def _apply(planes: list[Image], luma: Image, terms: Image, hidden: Image | None)
 
 # %% ../../nbs/14_inference/09_yuv.ipynb #b4cf7a55
 class InPlace:
-    """Dehazes the frames of one video where they lie. `mask` has the shape in which they are shown."""
+    """Dehazes the frames of one video where they lie. `mask` lies over them as they are shown."""
 
     def __init__(self, steady: FrameDehazer, mask: Image | None = None) -> None:
         self.steady, self.mask = steady, mask
