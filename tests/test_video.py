@@ -16,6 +16,7 @@ from dehaze_nb.cli import main
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.inference.containers import CONTAINERS
 from dehaze_nb.inference.dehazer import Dehazer
+from dehaze_nb.inference.description import Description
 from dehaze_nb.inference.methods import load
 from dehaze_nb.inference.streams import VideoWriter
 from dehaze_nb.inference.transcode import transcode
@@ -285,17 +286,21 @@ class LiftsShadows(MapNetwork):
 
 
 def test_a_vehicle_leaves_no_ghost():
-    dehazer, frames = Dehazer("lift", "Lift", LiftsShadows()), list(crossing(0.05))
+    plain = Description(finds_scene=False)  # alone, a frame's flat van passes for a caption's box
+    dehazer = Dehazer("lift", "Lift", LiftsShadows(), description=plain)
+    frames = list(crossing(0.05))
     for frame, steady in zip(frames, dehaze_frames(frames, dehazer), strict=True):
         difference = cv2.blur(steady.astype(np.float32) - dehazer(frame), (9, 9))
         assert np.abs(difference).max() < 2
 
 
-def test_the_network_rests_while_nothing_moves_and_a_slow_change_of_light_stays_smooth(fast):
-    calls = []
+def test_the_network_rests_while_nothing_moves_and_a_slow_change_of_light_stays_smooth(
+    fast, monkeypatch
+):
+    calls, estimate = [], Dehazer.estimate
+    monkeypatch.setattr(Dehazer, "estimate", lambda *given: calls.append(1) or estimate(*given))
     frames = [from_float(to_float(STREET) + step / 1020, np.uint16) for step in range(80)]
-    with fast.network.reader.register_forward_hook(lambda *_: calls.append(1)):
-        levels = [result.mean() / 257 for result in dehaze_frames(frames, fast)]
+    levels = [result.mean() / 257 for result in dehaze_frames(frames, fast)]
     assert len(calls) == 20 and np.abs(np.diff(levels)).max() <= 1
 
 

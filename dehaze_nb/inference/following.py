@@ -7,6 +7,7 @@ __all__ = ['LEVEL', 'resized', 'Step', 'Motion', 'HeldScene']
 
 # %% ../../nbs/14_inference/08_following.ipynb #c4c205f8
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -34,6 +35,11 @@ class Step:
 
     flow: Image | None  # from each place to where it was, in thumbnail pixels; None if still
     new: Image  # how far each place differs from what was carried there
+
+    @cached_property
+    def travels(self) -> bool:
+        """Whether the camera moves, and with it most of the picture."""
+        return self.flow is not None and np.median(np.abs(self.flow[::4, ::4]).sum(2)) > 0.1
 
     def carry(self, values: Image, method: int = cv2.INTER_LINEAR) -> Image:
         """The last frame's h x w x C values, each at the place to which its subject has moved."""

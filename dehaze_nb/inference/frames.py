@@ -62,10 +62,12 @@ class _Correction:
             self._held = [np.zeros((*_GRID, 3), np.float32) for _ in estimates]
             return self._held
         known = step.known(estimates[0].shape)
-        held = [
-            old + _jump(_coarse(step.carry(before) - now, known), resized(before - now, _GRID))
-            for old, before, now in zip(self._held, last, estimates, strict=True)
-        ]
+        held = []
+        for old, before, now in zip(self._held, last, estimates, strict=True):
+            along = _coarse(step.carry(before) - now, known)
+            held.append(
+                old + (_jump(along, resized(before - now, _GRID)) if step.travels else along)
+            )
         lag = max(float(np.abs(held[0]).mean()), 4 * LEVEL)
         self._held = [(1 - 0.4 * LEVEL / lag) * one for one in held]
         return self._held
@@ -89,7 +91,7 @@ class _SteadyMaps:
         if self._age < 4 and self._new.max() < 12 * LEVEL:
             return replace(self._maps, gain=old[0], offset=old[1])
         fresh, self._age = self.dehazer.estimate(samples), 0
-        known, mixed = Step(None, self._new).known(fresh.gain.shape), []
+        known, mixed = Step(None, 2 * self._new).known(fresh.gain.shape), []
         for before, now in zip(old, (fresh.gain, fresh.offset), strict=True):
             fine = before - now - resized(_coarse(before - now, known), now.shape)
             mixed.append(now + cv2.merge([0.6 * known] * 3) * fine)
@@ -100,22 +102,20 @@ class _SteadyMaps:
         self._maps = maps = self._refresh(samples, step)
         gain, offset = maps.gain, maps.offset
         levels = cv2.transform(resized(samples, gain.shape), maps.to_grey)
-        more_effect, more_gain = self._correction([(gain - 1) * levels + offset, gain], step)
-        more_offset = more_effect - more_gain * resized(levels, _GRID)
-        return Maps(
-            gain + resized(more_gain, gain.shape),
-            offset + resized(more_offset, gain.shape),
-            maps.grey,
-        )
+        held = self._correction([(gain - 1) * levels + offset, gain], step)
+        more_effect, more_gain = (resized(part, gain.shape) for part in held)
+        pivot = resized(resized(levels, (12, 12)), gain.shape)  # the level that more gain leaves
+        return Maps(gain + more_gain, offset + more_effect - more_gain * pivot, maps.grey)
 
 # %% ../../nbs/14_inference/08_frames.ipynb #6fced87a
 class FrameDehazer:
     """Dehazes the H x W x 3 frames of one stream, in order."""
 
     def __init__(self, dehazer: Dehazer, strength: float = 1.0) -> None:
-        self.dehazer, self.strength = dehazer, check_strength(strength)
+        self.strength = check_strength(strength)
+        self.dehazer = replace(dehazer, description=replace(dehazer.description, finds_scene=False))
         self.scene = HeldScene()
-        self.maps = _SteadyMaps(dehazer)  # from the next frame's samples, at strength 1
+        self.maps = _SteadyMaps(self.dehazer)  # from the next frame's samples, at strength 1
         self._motion, self._correction = Motion(), _Correction()
 
     def __call__(self, frame: Image, ignore: Image | None = None) -> Image:
@@ -160,7 +160,8 @@ def dehaze_frames(
     marks = as_mask(mask)
 
     def change(picture: Picture, _: Path | None) -> Picture:
-        ignore = None if marks is None else fit_mask(marks, *picture.pixels.shape[:2])
-        return picture.map_rgb(lambda rgb: steady(rgb, ignore))
+        if marks is not None:
+            picture = replace(picture, masked=fit_mask(marks, *picture.pixels.shape[:2]))
+        return picture.map_rgb(lambda rgb: steady(rgb, picture.ignored))
 
     return (map_pictures(frame, change, order) for frame in frames)

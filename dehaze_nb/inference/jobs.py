@@ -17,7 +17,7 @@ from itertools import filterfalse
 from pathlib import Path
 
 from ..errors import DehazeError
-from .containers import VIDEO_SUFFIXES
+from .containers import VIDEO_SUFFIXES, holds_video, is_stream, video_name
 from ..pictures.io import is_picture, walk
 from dehaze_nb.pictures.picture import (
     BY_SUFFIX,
@@ -63,7 +63,7 @@ def _sort(path: Path) -> str:
         return "cannot be opened"
     if kind := format_of_content(path):
         return {GIF: "animated or damaged GIF", TIFF: "TIFF under another suffix"}[kind]
-    return "neither picture nor video"
+    return _VIDEO if holds_video(path) else "neither picture nor video"
 
 
 def _warn_of_left_out(left_out: dict[Path, str]) -> None:
@@ -121,7 +121,7 @@ def _folder_jobs(
     for path, sort in found:
         target = output / path.relative_to(base)
         if sort == _VIDEO:
-            yield Job(path, target, is_video=True)
+            yield Job(path, video_name(target), is_video=True)
         elif suffix:
             yield Job(path, target.with_suffix(suffix), BY_SUFFIX[suffix])
         elif path.suffix.lower() == ".psd":
@@ -165,6 +165,8 @@ def plan_jobs(
 
     What folders hold besides is named in warnings, and added to `left_out` with the reason.
     """
+    if any(map(is_stream, [*inputs, output])):
+        raise DehazeError("a pipe or a URL is not a file; pass it to dehaze_video")
     left_out = {} if left_out is None else left_out
     masks = {_identity(Path(mask))} if mask else set()
     sources, target = list(map(Path, inputs)), Path(output)

@@ -13,7 +13,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import say
+from ..errors import DehazeError, say
+from .containers import is_stream
 
 # %% ../../nbs/14_inference/19_run_command.ipynb #42160c0e
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "metadata. An input is never overwritten."
     )
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="a picture, a video, or a folder of them")
-    add("-o", "--output", required=True, metavar="OUT", help="a folder; or, for one input, a file")
+    add("inputs", nargs="+", metavar="INPUT", help="a picture, video, folder, URL, or -")
+    add("-o", "--output", required=True, metavar="OUT", help="a folder; or one file, URL, or -")
     add("--method", metavar="NAME", help="of 'dehaze methods' (default: fast), or FILE.py:Name")
     add(
         "--working-size",
@@ -32,7 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--weights", metavar="FILE", help="weights in place of the method's usual ones")
     add("--strength", type=float, default=1.0, help="0 is the input, 1 the default, 1.5 stronger")
-    add("--format", help="jpg, png, tif, webp, avif, heic, ... (default: that of each input)")
+    add(
+        "--format", help="jpg, png, tif, ...; for a stream also ts, mkv, ... (default: the input's)"
+    )
     add("--device", help="cpu, cuda, cuda:1 or mps (default: a CUDA GPU if there is one)")
     add("--mask", metavar="FILE", help="a picture that is white where pixels are to be left alone")
     add("--sequence", action="store_true", help="a folder's pictures are frames: keep them steady")
@@ -40,6 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     video("--codec", metavar="NAME", help="an FFmpeg encoder, such as libx265 or h264_nvenc")
     video("--quality", type=float, metavar="N", help="the encoder's quality; lower is better")
     video("--preset", metavar="NAME", help="the encoder's preset, such as veryfast")
+    video(
+        "--live",
+        action=argparse.BooleanOptionalAction,
+        help="drop frames to keep up with a pipe or URL (default: for a URL with no end)",
+    )
     existing = parser.add_mutually_exclusive_group().add_argument
     existing("--overwrite", action="store_true", help="replace outputs that exist")
     existing("--resume", action="store_true", help="keep outputs that exist, and do the rest")
@@ -53,6 +61,19 @@ def _without_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+# %% ../../nbs/14_inference/19_run_command.ipynb #511b0f15
+def _run_stream(arguments: argparse.Namespace) -> int:
+    from dehaze_nb.inference.methods import load
+    from dehaze_nb.inference.pipes import dehaze_stream
+
+    if len(arguments.inputs) > 1 or arguments.resume or arguments.sequence:
+        raise DehazeError("a pipe or a URL takes one input, and no --resume or --sequence")
+    dehazer = load(arguments.method, arguments.weights, arguments.device, arguments.working_size)
+    names = "strength", "overwrite", "format", "mask", "codec", "quality", "preset", "live"
+    options = {name: getattr(arguments, name) for name in names}
+    dehaze_stream(arguments.inputs[0], arguments.output, dehazer, **options)
+    return 0
 
 # %% ../../nbs/14_inference/19_run_command.ipynb #98e4597d
 def _with_progress(outcomes: Iterator[Any], total: int) -> Iterable[Any]:
@@ -72,6 +93,8 @@ def run(arguments: argparse.Namespace) -> int:
         from dehaze_nb.inference.processes import own_device, own_share
 
     strength = check_strength(arguments.strength)
+    if any(map(is_stream, [*arguments.inputs, arguments.output])):
+        return _run_stream(arguments)
     left_out: dict[Path, str] = {}
     planned = plan_jobs(
         arguments.inputs, arguments.output, arguments.format, arguments.mask, left_out

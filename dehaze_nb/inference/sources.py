@@ -222,10 +222,11 @@ class Source:
 
     def report(self) -> str:
         """What went wrong on the way, in one line; empty if nothing did."""
+        size = f"{self.first.width} x {self.first.height}"
         endings = {
             "damaged packet": "(every frame that decodes is written)",
             "patched frame": "(the decoder filled in damaged parts)",
-            "resized frame": f"(scaled to the first size, {self.first.width} x {self.first.height})",
+            "resized frame": f"(scaled to the first size, {size})",
             "late frame": "(dropped, to keep up with the live source)",
         }
         return "; ".join(
