@@ -1,6 +1,7 @@
 """Picture files as people have them. Other libraries write the inputs and read the results."""
 
 import io
+import itertools
 import struct
 import warnings
 import zlib
@@ -13,12 +14,12 @@ import pytest
 import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps, PngImagePlugin
+from PIL import Image, ImageCms, ImageOps, IptcImagePlugin, PngImagePlugin
 from PIL.ExifTags import GPS, IFD, Base
 
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.pictures import find_pictures, read_picture, read_rgb, write_picture, write_rgb
-from dehaze_nb.pictures.picture import Picture, from_pil, to_pil
+from dehaze_nb.pictures.picture import FORMATS, Picture, from_pil, to_pil
 from dehaze_nb.samples import sample
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 PHOTO = sample("pagoda", 96)
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 XMP = b'<x:xmpmeta xmlns:x="adobe:ns:meta/"><d tiff:Orientation="6" title="Fog"/></x:xmpmeta>'
-SUFFIXES = [".jpg", ".png", ".tif", ".webp", ".bmp", ".heic"]
+SUFFIXES = [".jpg", ".png", ".tif", ".webp", ".bmp", ".heic", ".avif", ".ppm"]
 
 
 def noise(channels, dtype, shape=(9, 14)):
@@ -56,7 +57,7 @@ def assert_metadata_carried(path):
         else Image.open(path) as image
     ):
         exif = image.getexif()
-        assert exif[Base.Make] == "Camera" and exif[Base.Orientation] == 1
+        assert exif[Base.Make] == "Camera" and exif.get(Base.Orientation, 1) == 1
         assert exif.get_ifd(IFD.Exif)[Base.DateTimeOriginal] == "2020:01:02 03:04:05"
         assert exif.get_ifd(IFD.GPSInfo)[GPS.GPSLatitudeRef] == "N"
         assert image.info["icc_profile"] == SRGB
@@ -159,6 +160,16 @@ def test_a_transparent_colour_at_16_bits(tmp_path):
     assert np.array_equal(result[..., :3], pixels) and result[0, :2, 3].tolist() == [0, 65535]
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4])
+def test_a_transparent_grey_under_8_bits(tmp_path, bits):
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 16 // bits, 1, bits, 0, 0, 0, 0))
+    key = png_chunk(b"tRNS", struct.pack(">H", 2**bits - 1))
+    rows = png_chunk(b"IDAT", zlib.compress(b"\0\xff\0")) + png_chunk(b"IEND", b"")
+    (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + key + rows)
+    result = Image.open(copy(tmp_path / "a.png", tmp_path / "b.png"))
+    assert result.tobytes() == b"\xff\0" * (8 // bits) + b"\0\xff" * (8 // bits)
+
+
 def press_profile():
     """A CMYK profile in which only black ink darkens, so that its use can be seen."""
     grid = [[0 if corner % 2 else 255, 128, 128] for corner in range(16)]
@@ -204,8 +215,8 @@ def test_orientation_is_applied_once(tmp_path, suffix, mode, orientation):
         assert np.array_equal(ImageOps.exif_transpose(result).convert("RGB"), expected)
 
 
-@pytest.mark.parametrize("target", [".jpg", ".png", ".tif", ".webp", ".heic"])
-@pytest.mark.parametrize("source", [".jpg", ".png", ".tif", ".webp", ".heic"])
+@pytest.mark.parametrize("target", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif"])
+@pytest.mark.parametrize("source", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif"])
 def test_metadata_carries_over(tmp_path, source, target):
     path, image = tmp_path / f"a{source}", Image.fromarray(PHOTO)
     options = {"exif": camera_exif(), "icc_profile": SRGB, "xmp": XMP}
@@ -249,6 +260,73 @@ def test_comments_captions_and_resolution_survive(tmp_path):
     image.save(tmp_path / "a.png", pnginfo=text)
     with Image.open(copy(tmp_path / "a.png", tmp_path / "b.png")) as result:
         assert result.text == {"Title": "霧"} and result.info["gamma"] == 1
+
+
+@pytest.mark.parametrize("target", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize("source", [".jpg", ".tif"])
+@pytest.mark.parametrize("text", ["© José 霧".encode(), "© José".encode("latin-1")])
+def test_exif_text_keeps_its_bytes(tmp_path, source, target, text):
+    blank, exif, path = b"#" * len(text), Image.Exif(), tmp_path / f"a{source}"
+    exif.update({Base.Copyright: blank.decode(), IFD.Exif: {Base.LensModel: blank.decode()}})
+    Image.fromarray(PHOTO).save(path, exif=exif.tobytes())
+    path.write_bytes(path.read_bytes().replace(blank, text))
+    with Image.open(copy(path, tmp_path / f"b{target}")) as result:
+        exif = result.getexif()
+        assert exif[Base.Copyright].encode("latin-1") == text
+        assert exif.get_ifd(IFD.Exif)[Base.LensModel].encode("latin-1") == text
+
+
+@pytest.mark.parametrize("kind", ["B", "I"])  # Photoshop calls the bytes 32-bit numbers
+def test_iptc_goes_from_tiff_to_tiff_and_jpeg(tmp_path, kind):
+    caption = b"\x1c\2\x78\0\7Mountai"
+    tifffile.imwrite(tmp_path / "0.tif", PHOTO, extratags=[(33723, kind, 0, caption)])
+    for source, target in [("0.tif", "1.tif"), ("1.tif", "2.jpg"), ("2.jpg", "3.tif")]:
+        with Image.open(copy(tmp_path / source, tmp_path / target)) as result:
+            assert IptcImagePlugin.getiptcinfo(result) == {(2, 120): b"Mountai"}
+
+
+def test_xmp_does_not_name_parts_that_were_left_out(tmp_path):
+    xmp = """<?xpacket begin="" id="W5M0"?><x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF
+      xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#"><rdf:Description
+      xmlns:Camera="http://ns.google.com/photos/1.0/camera/" xmlns:dc="http://purl.org/dc/"
+      xmlns:hdrgm="http://ns.adobe.com/hdr-gain-map/1.0/"
+      xmlns:Container="http://ns.google.com/photos/1.0/container/"
+      xmlns:Item="http://ns.google.com/photos/1.0/container/item/"
+      hdrgm:Version="1.0" Camera:MotionPhoto="1" Camera:BurstID="7">
+      <Camera:MicroVideoOffset>9</Camera:MicroVideoOffset><dc:title>霧</dc:title>
+      <Container:Directory><rdf:Seq><rdf:li Item:Semantic="GainMap"/></rdf:Seq>
+      </Container:Directory></rdf:Description></rdf:RDF></x:xmpmeta><?xpacket end="w"?>"""
+    Image.fromarray(PHOTO).save(tmp_path / "a.jpg", xmp=xmp.encode())
+    with Image.open(copy(tmp_path / "a.jpg", tmp_path / "b.jpg")) as result:
+        kept = result.getxmp()["xmpmeta"]["RDF"]["Description"]
+        assert kept == {"BurstID": "7", "title": "霧"} and b"hdrgm" not in result.info["xmp"]
+
+
+def test_the_primary_picture_of_a_heic_is_taken(tmp_path):
+    heif = pillow_heif.from_pillow(Image.fromarray(255 - PHOTO))
+    heif.add_from_pillow(Image.fromarray(PHOTO))
+    heif.save(tmp_path / "a.heic", primary_index=1, quality=95)
+    with pytest.warns(UserWarning, match="primary of its 2 pictures"):
+        assert np.abs(read_rgb(tmp_path / "a.heic") - PHOTO.astype(int)).mean() < 4
+
+
+@pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind.suffixes], ids=lambda k: k.name)
+def test_every_format_takes_every_layout_and_stays_itself(tmp_path, kind):
+    warnings.filterwarnings("ignore", ".*(cannot hold|read without)")
+    smooth = cv2.GaussianBlur(PHOTO[:40, :56], (0, 0), 3)
+    for channels, scale in itertools.product([1, 2, 3, 4], [np.uint8(1), np.uint16(257)]):
+        colours = smooth[..., : 1 if channels < 3 else 3]
+        pixels = np.dstack([colours, np.full_like(smooth[..., : 1 - channels % 2], 255)]) * scale
+        write_picture(path := tmp_path / f"a{kind.suffixes[0]}", Picture(pixels))
+        assert read_picture(copy(path, path)).format is kind
+        assert np.abs(read_rgb(path) - colours.astype(int)).mean() < 2.5, (channels, scale)
+
+
+def test_a_ppm_means_what_its_largest_level_says(tmp_path):
+    (tmp_path / "a.ppm").write_bytes(b"P3 2 1 1000\n1000 1000 1000 200 0 0\n")
+    assert read_rgb(copy(tmp_path / "a.ppm", tmp_path / "b.ppm")).tolist() == [
+        [[255, 255, 255], [51, 0, 0]]
+    ]
 
 
 def test_damaged_exif_costs_only_the_exif(tmp_path):

@@ -1,10 +1,12 @@
 """`dehaze run`: names, folders, failures, and that nothing is ever lost."""
 
+import itertools
 import os
 import resource
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -127,6 +129,87 @@ def test_a_folder_as_people_have_it(dehaze):
         assert read_picture(Path("out", name)).format is read_picture(Path("in", name)).format
 
 
+def test_every_file_of_a_folder_is_done_or_named(capfd):
+    os.mkdir("in")
+    image, done = Image.fromarray(PHOTO), {f"a.{s}" for s in "avif ppm gif tga pcx qoi".split()}
+    for name in done:
+        image.save(f"in/{name}")
+    image.save("in/moving.gif", save_all=True, append_images=[image.rotate(9)])
+    for name in ("a.NEF", "b.dng"):
+        image.save(f"in/{name}", "TIFF")
+    Path("in/map.hdr").write_text("ENVI")
+    planes = np.moveaxis(PHOTO, 2, 0).tobytes()
+    header = struct.pack(">4sH6xHIIHH14x", b"8BPS", 1, 3, *PHOTO.shape[:2], 8, 3)
+    Path("in/layers.psd").write_bytes(header + planes)
+    assert main(["run", "in", "-o", "out", "--method", "clahe"]) == 0
+    summary, lines = capfd.readouterr()
+    assert summary == "7 dehazed, 4 left out\n" and set(files("out")) == {*done, "layers.psd.png"}
+    raw, text, gif = lines.splitlines()
+    assert "2 left out (camera raw" in raw and raw.endswith("in/a.NEF, in/b.dng")
+    assert "map.hdr" in text and "animated" in gif and "moving.gif" in gif
+    assert all(Image.open(f"out/{name}").format == Image.open(f"in/{name}").format for name in done)
+
+
+@pytest.mark.parametrize("method", ["fast", "clahe"])
+def test_masked_pixels_stay_and_play_no_part(dehaze, method):
+    mask = np.zeros(PHOTO.shape[:2], bool)
+    mask[-12:, 20:] = True
+    write_rgb("in/mask.png", np.uint8(255 * mask))
+    for level in (0, 255):
+        write_rgb(f"in/{level}.png", np.where(mask[..., None], np.uint8(level), PHOTO))
+    write_rgb("in/other.png", PHOTO[:9])
+    status, (unused, wrong) = dehaze("in", "-o", "out", "--mask", "in/mask.png", method=method)
+    assert status == 1 and "the mask" in unused and "other.png: the mask is 64 x" in wrong
+    dark, light = read_rgb("out/0.png"), read_rgb("out/255.png")
+    assert (dark[mask] == 0).all() and (light[mask] == 255).all()
+    assert np.array_equal(dark[~mask], light[~mask]) and (dark != PHOTO)[~mask].mean() > 0.5
+
+
+def test_a_private_file_stays_private(dehaze):
+    album(3)
+    write_still_clip("in/clip.mp4", PHOTO, frames=2)
+    write_rgb("out/2.png", PHOTO)
+    modes = {"in/0.png": 0o600, "in/1.png": 0o444, "in/clip.mp4": 0o600, "out/2.png": 0o600}
+    for name, mode in modes.items():
+        os.chmod(name, mode)
+    previous = os.umask(0o022)
+    answer = dehaze("in", "-o", "out", "--overwrite")
+    os.umask(previous)
+    found = {name: Path("out", name).stat().st_mode & 0o777 for name in files("out")}
+    assert answer == (0, []) and found == dict.fromkeys(files("in"), 0o600) | {"1.png": 0o644}
+
+
+@pytest.mark.parametrize(
+    "allocate",
+    [
+        lambda: np.empty(2**58),
+        lambda: torch.empty(2**58),
+        lambda: cv2.resize(PHOTO, (2**28, 2**28)),
+    ],
+)
+@pytest.mark.parametrize("stage", ["read_picture", "write_picture", "model"])
+def test_running_out_of_memory_costs_one_file(dehaze, mine, monkeypatch, allocate, stage):
+    album(3)
+    calls = itertools.count()
+
+    def greedy(function):
+        return lambda *arguments: allocate() if next(calls) == 1 else function(*arguments)
+
+    mine(greedy(np.copy) if stage == "model" else np.copy)
+    if stage != "model":
+        monkeypatch.setattr(pipeline, stage, greedy(getattr(pipeline, stage)))
+    status, (line,) = dehaze("in", "-o", "out", method="mine")
+    assert status == 1 and "not enough memory" in line and len(files("out")) == 2
+
+
+def test_nohup_is_honoured(dehaze, mine):
+    mine(lambda image: signal.raise_signal(signal.SIGHUP) or image)
+    previous = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    answer = dehaze("photo.jpg", "-o", "out.jpg", method="mine")
+    signal.signal(signal.SIGHUP, previous)
+    assert answer == (0, [])
+
+
 def test_format_renames_and_converts(dehaze):
     write_rgb("in/a.b.jpeg", PHOTO)
     assert dehaze("in", "photo.jpg", "photo.jpg", "-o", "out", "--format", "PNG") == (0, [])
@@ -169,6 +252,8 @@ def test_broken_files_are_named_and_the_rest_finished(dehaze):
         ("nothing -o out", "no pictures"),
         ("missing.jpg -o a.png", "No such file"),
         ("photo.jpg -o photo.jpg --overwrite", "is an input"),
+        ("in/photo.png --mask photo.jpg -o photo.jpg --overwrite", "is an input"),
+        ("in -o out --mask missing.png", "missing.png"),
         ("photo.jpg -o . --overwrite", "is an input"),
         ("photo.jpg -o soft.jpg --overwrite", "is an input"),
         ("photo.jpg -o hard.jpg --overwrite", "is an input"),
@@ -210,7 +295,8 @@ def test_an_output_that_appears_meanwhile_is_kept(dehaze, mine):
 
 
 @pytest.mark.parametrize("suffix", ".jpg .png .tif .webp .bmp .avif .gif .heic .ppm".split())
-def test_a_write_that_runs_out_of_room_leaves_the_old_file(dehaze, suffix):
+def test_a_write_that_runs_out_of_room_leaves_the_old_file(monkeypatch, suffix):
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # the limit would cut that short too
     Path(f"old{suffix}").write_text("old")
     before, limits = files(), resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(dehaze_nb.DehazeError, match="cannot be written"):

@@ -32,8 +32,9 @@ _LAYOUTS = {  # by channels and bytes in a sample; the first is the layout of ou
 
 
 def _floats(frame: av.VideoFrame) -> Image:
-    dtype = f"{'>' if frame.format.is_big_endian else '<'}f{frame.format.components[0].bits // 8}"
-    planes = [np.frombuffer(plane, dtype).reshape(frame.height, -1) for plane in frame.planes]
+    if frame.format.components[0].bits == 32:
+        return np.ascontiguousarray(np.atleast_3d(frame.to_ndarray()))
+    planes = [np.frombuffer(plane, np.float16).reshape(frame.height, -1) for plane in frame.planes]
     ordered = [planes[part.plane][:, : frame.width] for part in frame.format.components]
     return np.stack(ordered, axis=2, dtype=np.float32)
 

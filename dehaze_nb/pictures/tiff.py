@@ -103,7 +103,12 @@ def _read_samples(file: IO[bytes], page: Any, name: str) -> tuple[Picture, Any]:
     def read_exif() -> PIL.Image.Exif:
         exif = PIL.Image.Exif()
         exif.bigtiff, exif.endian = page.parent.is_bigtiff, page.parent.byteorder
-        exif.load_from_fp(file, page.offset)
+        if exif.bigtiff and exif.endian == ">" and IFD.Exif not in page.tags:  # Pillow reads none
+            exif.update(
+                {tag.code: tag.value for tag in page.tags if isinstance(tag.value, str | int)}
+            )
+        else:
+            exif.load_from_fp(file, page.offset)
         return exif
 
     orientation, exif = upright_exif(read_exif, (page.imagewidth, page.imagelength), name)
