@@ -156,11 +156,11 @@ def test_linear_light_keeps_its_look_in_a_lesser_format(suffix):
 def test_fewer_bits_inside_16(bits):
     white = 2**bits - 1
     pixels = np.uint16(PHOTO * (white / 255) + 0.5)
-    tifffile.imwrite("a.tif", pixels)
+    tifffile.imwrite("a.tif", pixels, metadata=None, software=False)
     Path("a.png").write_bytes(imagecodecs.png_encode(pixels))
     for result in (tifffile.imread(run("a.tif")), read_picture(run("a.png")).pixels, VEIL(pixels)):
         assert result.max() <= white and gap(result * (255 / white)) < 0.5
-    with pytest.warns(UserWarning, match="reduced to 8"):
+    with pytest.warns(UserWarning, match="cannot hold"):
         assert gap(Image.open(run("a.tif", "b.bmp"))) < 0.5
 
 

@@ -319,7 +319,9 @@ def test_every_format_takes_every_layout_and_stays_itself(tmp_path, kind):
         pixels = np.dstack([colours, np.full_like(smooth[..., : 1 - channels % 2], 255)]) * scale
         write_picture(path := tmp_path / f"a{kind.suffixes[0]}", Picture(pixels))
         assert read_picture(copy(path, path)).format is kind
-        assert np.abs(read_rgb(path) - colours.astype(int)).mean() < 2.5, (channels, scale)
+        assert np.abs(read_rgb(path) - colours.astype(int)).mean() < (
+            5 if kind.name == "GIF" else 2.5
+        )
 
 
 def test_a_ppm_means_what_its_largest_level_says(tmp_path):

@@ -15,9 +15,9 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
+from ..cores import usable_cores
 from ..errors import DehazeError, out_of_memory
 from .dehazer import Dehazer
 from .jobs import Job
@@ -217,9 +217,7 @@ def run_jobs(
 
         pictures.sort(key=_frame_order)
         steady = defaultdict[Path, Any](lambda: FrameDehazer(dehazer, strength))
-    readers, writers = (
-        ThreadPoolExecutor(min(16, max(2, cv2.getNumberOfCPUs()))) for _ in range(2)
-    )
+    readers, writers = (ThreadPoolExecutor(min(16, max(2, usable_cores()))) for _ in range(2))
     try:
         stages = _Stages(dehazer, strength, overwrite, masked, writers, steady)
         yield from _run_pictures(pictures, stages, readers, batch_pixels)
