@@ -30,9 +30,8 @@ def trace(
 ) -> "ModelProto":
     """A module's graph. `free_axes` names the first input's leading axes, which take any length."""
     require("onnxscript", "export")
-    log = logging.getLogger("torch.onnx")
-    level = log.level
-    log.setLevel(logging.ERROR)  # it reports on optional packages and on torch's own internals
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # it reports on optional packages and on its own internals
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
@@ -46,7 +45,7 @@ def trace(
                 verbose=False,
             )
     finally:
-        log.setLevel(level)
+        logging.disable(level)
     assert program is not None
     model: ModelProto = program.model_proto
     for part in (*model.graph.node, *model.graph.input, *model.graph.output, model.graph):

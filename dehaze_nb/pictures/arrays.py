@@ -54,8 +54,7 @@ def to_array(images: "Tensor", dtype: DTypeLike = np.uint8) -> Image:
 def shrink(image: Image, longest: int) -> Image:
     """Reduce a picture until its longer side is at most `longest`; never enlarge it."""
     height, width = image.shape[:2]
-    scale = longest / max(height, width)
-    if scale >= 1:
+    if (side := max(height, width)) <= longest:
         return image
-    size = max(1, round(width * scale)), max(1, round(height * scale))
+    size = [max(1, (2 * length * longest + side) // (2 * side)) for length in (width, height)]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
