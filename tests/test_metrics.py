@@ -130,3 +130,13 @@ def test_mistakes_get_a_clear_error(photo):
         fade(photo[..., 0])
     with pytest.raises(DehazeError, match="choose from"):
         unpaired_scores(photo, photo, ["psnr"])
+
+
+def test_ciede2000_is_scikit_images_on_the_whole_picture():
+    from skimage import color
+
+    from dehaze_nb.metrics import ciede2000
+
+    first, second = np.random.default_rng(0).integers(0, 256, (2, 150, 20, 3), np.uint8)
+    expected = color.deltaE_ciede2000(color.rgb2lab(first), color.rgb2lab(second)).mean()
+    assert ciede2000(first, second) == pytest.approx(expected, abs=1e-3)

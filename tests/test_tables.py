@@ -65,3 +65,13 @@ def test_joined_tables_match_rows_by_label_and_keep_warnings():
         "A,1,,W. not run: why",
         "B,2,3,W.",
     ]
+
+
+def test_latex_is_plain_with_two_places_marked_and_the_protocol_in_a_comment():
+    values = {"A": 1.0, "B": 3.0, "C": 2.0}
+    rows = [Row(name, {"x": Measured(value, 7, 6, 8)}) for name, value in values.items()]
+    table = Table("T", [Column("x", "X", "lower")], rows, notes=["One\n\\protocol"])
+    lines = table.latex().splitlines()
+    assert {r"A & \textbf{1.00} \\", r"B & 3.00 \\", r"C & \underline{2.00} \\"} <= set(lines)
+    assert [line for line in lines if "protocol" in line] == [r"% One \protocol"]
+    assert "+7.00" not in table.latex() and "+7.00" in table.latex(intervals=True)

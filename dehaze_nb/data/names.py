@@ -134,7 +134,7 @@ class Search:
         for picture, file in found.items():
             claims[file].append(picture)
         shared = shared and not any(map(self.partners.place, claims))
-        settled = {}
+        settled: dict[Path, Path] = {}
         for file, rivals in claims.items():
             rivals = [picture for picture in rivals if self.mirrors(file, picture)] or rivals
             if len(rivals) > 1 and not shared:

@@ -154,15 +154,18 @@ def open_folder(folder: Path, results: Sequence[Path] = ()) -> DataSet:
     """The paired set, VOC set or plain pictures under `folder`."""
     name, generated = folder.resolve().name, (folder / GENERATED_MARKER).exists()
     name = f"generated miniature of {name}'s layout" if generated else name
-    if paired := paired_examples(folder, results=results):
-        data = DataSet(name, tuple(paired), generated=generated)
-        count = len(data.clear_paths)
-        note = f"The {len(data)} pictures of {name} share {count} references, matched by name."
-        return replace(data, notes=(note,) * (count < len(data)))
-    if not (examples := unpaired_examples(folder, results)):
-        raise DehazeError(f"{folder} holds no pictures")
-    check_unpaired(folder, examples)
-    return DataSet(name, tuple(examples), generated=generated)
+    if not (examples := paired_examples(folder, results=results)):
+        if not (examples := unpaired_examples(folder, results)):
+            raise DehazeError(f"{folder} holds no pictures")
+        check_unpaired(folder, examples)
+    data, notes = DataSet(name, tuple(examples), generated=generated), []
+    if 0 < (count := len(data.clear_paths)) < len(data):
+        notes.append(f"The {len(data)} pictures of {name} share {count} references, by name.")
+    used = {*data.paths, *data.clear_paths}
+    if others := [path for path in find_pictures(data.root or folder) if path not in used]:
+        first = others[0].relative_to(folder).as_posix()
+        notes.append(f"Not taken as inputs of {name}: {len(others)} pictures, such as {first}.")
+    return replace(data, notes=tuple(notes))
 
 
 def open_set(source: str | Path, root: Path | None = None, results: Sequence[Path] = ()) -> DataSet:

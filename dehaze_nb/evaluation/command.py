@@ -107,7 +107,8 @@ def named_sets(arguments: Namespace) -> "list[DataSet]":
 
 
 def row_limits(arguments: Namespace, labels: Sequence[str]) -> dict[str, int]:
-    rows, limits = list(zip(asked_rows(arguments), labels, strict=True)), {}
+    rows = list(zip(asked_rows(arguments), labels, strict=True))
+    limits: dict[str, int] = {}
     for name, count in arguments.limit:
         found = [label for row, label in rows if name in (row.name, label)]
         if name and not found:

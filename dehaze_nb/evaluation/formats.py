@@ -146,13 +146,14 @@ def as_latex(sheet: Sheet, intervals: bool = False) -> str:
         "A dash: not run.": any(cell.main == NOT_RUN for cell in cells),
     }
     caption = [sheet.title.rstrip(".") + "." * bool(sheet.title), *filter(marks.get, marks)]
+    label = "-".join(re.findall("[a-z0-9]+", re.sub(r"\(.*?\)", "", sheet.title.lower())))
     warning = rf" \textbf{{{latex_text(sheet.warning)}}}" * bool(sheet.warning)
     lines = [
         r"% \usepackage{booktabs,graphicx}",
         *(f"% {one_line(note)}" for note in sheet.notes),
         rf"\begin{{{kind}}}[t]\centering\small\setlength{{\tabcolsep}}{{4pt}}",
         rf"\caption{{{latex_text(' '.join([*caption, *sheet.legend]))}{warning}}}",
-        rf"\label{{tab:{'-'.join(re.findall('[a-z0-9]+', sheet.title.lower()))}}}",
+        rf"\label{{tab:{label}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * (len(columns) - 1)}}}",
         *[r"\toprule", *latex_groups(sheet), heading, r"\midrule", *body, r"\bottomrule"],

@@ -132,5 +132,5 @@ def named_set(source: str, arguments: Namespace) -> "DataSet":
     from dehaze_nb.data.sets import open_set
 
     results = [Path(row.name) for row in asked_rows(arguments) if row.name]
-    results += filter(None, [arguments.output, vars(arguments).get("reference")])
+    results += filter(None, [arguments.output / "results", vars(arguments).get("reference")])
     return open_set(Path(source) if Path(source).is_dir() else source, arguments.data_root, results)
