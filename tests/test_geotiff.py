@@ -54,6 +54,8 @@ def run(method=DARKEN):
         {"compression": "zlib", "tile": (16, 32)},
         {"compression": "zstd", "photometric": "minisblack", "planarconfig": "contig"},
         {"compression": "packbits"},
+        {"compression": "lerc"},
+        {"compression": "webp"},
     ],
     ids=str,
 )
@@ -118,6 +120,13 @@ def test_no_data_stays_and_plays_no_part(dtype, white, no_data):
     np.testing.assert_array_equal(result[HOLE], pixels[HOLE])
     wanted = dehaze_nb.load("fast").apply(PHOTO, ignore=HOLE)
     assert np.abs(result[~HOLE] * (255 / white) - wanted[~HOLE]).mean() < 1
+
+
+def test_a_map_in_packed_bits_keeps_its_numbers():
+    pixels = np.where(HOLE[..., None], 4095, np.uint16(PHOTO) * 16)
+    write(pixels, (42113, "s", 0, "4095"), bitspersample=12)
+    _, (result,) = run()
+    assert (result[HOLE] == 4095).all() and np.abs(result - pixels / [2, 3, 4])[~HOLE].max() < 1
 
 
 def test_a_shadow_does_not_become_a_hole():

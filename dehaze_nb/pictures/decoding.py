@@ -76,8 +76,16 @@ def _with_native(picture: Picture, **native: Any) -> Picture:
 # %% ../../nbs/03_pictures/07_decoding.ipynb #49f9485a
 def _decode_jpeg(file: IO[bytes], name: str) -> Picture:
     image = _open(file, JPEG)
-    photoshop = [data for marker, data in image.applist if marker == "APP13"]
-    return _with_native(from_pil(image, name), comment=image.info.get("comment"), app13=photoshop)
+    scan, _ = file.tell(), file.seek(0)
+    if image.mode != "CMYK" and (data := file.read()).rfind(b"\xff\xd9") > scan:
+        import imagecodecs
+
+        pixels = np.atleast_3d(imagecodecs.jpeg8_decode(data))
+        picture = upright_picture(pixels, image.getexif, image.info, name)
+    else:
+        picture = from_pil(image, name)
+    photoshop = [segment for marker, segment in image.applist if marker == "APP13"]
+    return _with_native(picture, comment=image.info.get("comment"), app13=photoshop)
 
 
 def _decode_webp(file: IO[bytes], name: str) -> Picture:

@@ -32,6 +32,12 @@ from .picture import Picture, check_frames, check_size, from_pil, turn_upright
 
 # %% ../../nbs/03_pictures/05_tiff.ipynb #b15c3614
 _GDAL_NOTES, _NO_DATA, _IPTC = 42112, 42113, 33723
+_MAP_TAGS = {33550, 33920, 33922, 34264, 34735, 34736, 34737, 50844, _GDAL_NOTES, _NO_DATA}
+_LERC = 34887
+
+
+def _is_map(page: Any) -> bool:
+    return any(code in page.tags for code in _MAP_TAGS)
 
 
 def _roles(page: Any) -> tuple[list[int], list[int]]:
@@ -55,7 +61,10 @@ def _samples(page: Any) -> Image:
     samples = np.atleast_3d(page.asarray())
     samples = np.moveaxis(samples, 0, 2) if page.axes == "SYX" else samples
     colours, alpha = _roles(page)
-    if samples.dtype.kind == "u" and page.bitspersample < 8 * samples.itemsize:
+    if page.compression == _LERC and math.isnan(page.nodata):  # its decoder gives 0 for these
+        samples[~samples.any(axis=2)] = np.nan
+    is_packed = samples.dtype.kind == "u" and page.bitspersample < 8 * samples.itemsize
+    if is_packed and not (_is_map(page) and page.bitspersample > 8):  # a map keeps its numbers
         samples = from_float(samples / np.float32(2**page.bitspersample - 1), samples.dtype)
     if page.photometric == 0:
         samples[..., colours] = white_level(samples.dtype) - samples[..., colours]
@@ -66,8 +75,7 @@ def _samples(page: Any) -> Image:
     return np.ascontiguousarray(samples)
 
 # %% ../../nbs/03_pictures/05_tiff.ipynb #f6bd5103
-_MAP_TAGS = {33550, 33920, 33922, 34264, 34735, 34736, 34737, 50844, _GDAL_NOTES, _NO_DATA}
-_LOSSLESS = {1, 5, 8, 32773, 32946, 34887, 34925, 50000}  # none, LZW, Deflate, ..., LERC, Zstandard
+_LOSSLESS = "NONE LZW ADOBE_DEFLATE DEFLATE PACKBITS LZMA ZSTD LERC WEBP PNG JPEG2000".split()
 
 
 def _kept_tags(page: Any) -> dict[int, tuple[Any, ...]]:
@@ -82,9 +90,12 @@ def _kept_tags(page: Any) -> dict[int, tuple[Any, ...]]:
 def _layout(page: Any, is_plain: bool) -> dict[str, Any]:
     """Options for `tifffile.imwrite`. Samples that are not plain were converted by Pillow."""
     layout = {"byteorder": page.parent.byteorder, "tile": page.tile}
-    layout["compression"] = page.compression if page.compression in _LOSSLESS else "zlib"
+    layout["compression"] = page.compression if page.compression.name in _LOSSLESS else "zlib"
     if not is_plain:
         return layout
+    if page.compression == _LERC:
+        second = [None, "deflate", "zstd"][page.tags.valueof(50674, (4, 0))[1]]
+        layout["compressionargs"] = {"compression": second}
     if page.photometric == 6 and _NO_DATA not in page.tags:
         quality = {"level": 95}
         return layout | {"compression": "jpeg", "compressionargs": quality, "subsampling": (1, 1)}
@@ -112,7 +123,7 @@ def _read_samples(file: IO[bytes], page: Any, name: str) -> tuple[Picture, Any]:
         return exif
 
     orientation, exif = upright_exif(read_exif, (page.imagewidth, page.imagelength), name)
-    orientation = 1 if _MAP_TAGS & set(page.tags.keys()) else orientation
+    orientation = 1 if _is_map(page) else orientation
     info = {"icc_profile": page.iccprofile, "xmp": page.tags.valueof(Base.XMLPacket)}
     if page.resolutionunit != tifffile.RESUNIT.NONE:
         info["dpi"] = page.get_resolution(tifffile.RESUNIT.INCH)
@@ -122,17 +133,6 @@ def _read_samples(file: IO[bytes], page: Any, name: str) -> tuple[Picture, Any]:
         metadata = replace(metadata, native={"bands": (samples, shown)})
         samples = samples.take(shown, axis=2)
     return Picture(samples, metadata), orientation
-
-
-def _no_data(page: Any, dtype: np.dtype[Any]) -> float | None:
-    if _NO_DATA not in page.tags:
-        return None
-    value = float(str(page.tags.valueof(_NO_DATA)).replace(",", "."))
-    if dtype.kind == "u" and page.bitspersample < 8 * dtype.itemsize and math.isfinite(value):
-        return round(
-            value * white_level(dtype) / (2**page.bitspersample - 1)
-        )  # as the samples were
-    return value
 
 # %% ../../nbs/03_pictures/05_tiff.ipynb #8b4dc7be
 def decode_tiff(file: IO[bytes], name: str) -> Picture:
@@ -159,19 +159,15 @@ def decode_tiff(file: IO[bytes], name: str) -> Picture:
                 warnings.warn(f"{name}: converted to RGB with 8 bits a colour", stacklevel=2)
             file.seek(0)
             picture, orientation = from_pil(TiffImageFile(file), name), page.tags.valueof(274)
-        tags, no_data = _kept_tags(page), _no_data(page, picture.pixels.dtype)
+        tags, valid = _kept_tags(page), masks[0].asarray() if masks else None
+        no_data = float(page.tags[_NO_DATA].value) if _NO_DATA in tags else None
         if page.photometric == 3 and no_data is not None:  # the number of a colour in the palette
-            masks, no_data = [], None
+            valid, no_data = page.asarray() != no_data, None
             del tags[_NO_DATA]
-            valid = page.asarray() != page.nodata
-        else:
-            valid = masks[0].asarray() if masks else None
-            if no_data is not None and no_data == no_data != float(page.nodata):
-                tags[_NO_DATA] = _NO_DATA, 2, 0, repr(no_data), True
         if valid is not None:
             valid = turn_upright(np.atleast_3d(valid).astype(np.uint8), orientation)[..., 0] > 0
         native = {"tags": tags, "layout": _layout(page, is_plain), "valid": valid}
-        if valid is not None or _MAP_TAGS & set(tags) or picture.metadata.native:
+        if valid is not None or _is_map(page) or picture.metadata.native:
             native["loss"] = "map coordinates, masks or further bands"
         metadata = replace(
             picture.metadata,
