@@ -6,50 +6,47 @@
 __all__ = ['Box', 'take_grid', 'find_bars', 'find_boxes']
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #79b966d4
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from operator import add, sub
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from ..pictures.arrays import Image, white_level
+from ..pictures.arrays import Image, from_float, to_float
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #1764c504
 Box = tuple[slice, slice]  # rows and columns
 _GRID = 128
 
 
-def _levels(pixels: Image) -> Image:
-    """Pixels of any depth, as contiguous 8-bit levels."""
+def _levels(pixels: Image, space: int = cv2.COLOR_RGB2GRAY) -> Image:
+    """RGB pixels of any depth as 8-bit levels in another space. One plane stays a plane."""
     if pixels.dtype != np.uint8:
-        pixels = (pixels * np.float32(255 / white_level(pixels.dtype)) + 0.5).clip(0, 255)
-    return np.ascontiguousarray(pixels, np.uint8)
+        pixels = from_float(to_float(pixels))
+    pixels = np.ascontiguousarray(pixels)
+    return pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, space)
 
 
 def take_grid(image: Image) -> Image:
-    """At most 128 x 128 x C levels. Of n rows, row i is the picture's row i * H // n."""
+    """At most 128 x 128 pixels in YCrCb. Of n rows, row i is the picture's row i * H // n."""
     size = min(_GRID, image.shape[1]), min(_GRID, len(image))
-    return _levels(np.atleast_3d(cv2.resize(image, size, interpolation=cv2.INTER_NEAREST)))
+    return _levels(cv2.resize(image, size, interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2YCrCb)
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #35943f70
-def _distance(first: Image, second: Image) -> Image:
-    """The largest difference in any channel, for 8-bit pixels."""
-    difference = np.maximum(first, second) - np.minimum(first, second)
-    largest: Image = difference[..., 0]
-    for channel in range(1, difference.shape[-1]):
-        largest = np.maximum(largest, difference[..., channel])
-    return largest
+def _near(pixels: Image, colour: Sequence[int], tolerance: int) -> Image:
+    """255 where luma is within `tolerance` of the colour's, and any chroma within twice that."""
+    reach = [tolerance, 2 * tolerance, 2 * tolerance]
+    low, high = tuple(map(sub, colour, reach)), tuple(map(add, colour, reach))
+    near: Image = cv2.inRange(pixels, low, high)  # type: ignore[call-overload]
+    return near
 
 
-def _near(pixels: Image, colour: Image, tolerance: int) -> Image:
-    """255 where a pixel is within `tolerance` of the colour, else 0."""
-    levels = colour.astype(float)
-    return cv2.inRange(pixels, levels - tolerance, levels + tolerance)
-
-
-def _median(values: Image) -> Image:
-    middle: Image = np.sort(values, axis=0)[len(values) // 2]
-    return middle
+def _shares(marks: Image, along: int) -> Image:
+    """The share of marked pixels in each column (`along` 0) or row (1)."""
+    shares: Image = cv2.reduce(marks, along, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+    return shares / (255 * marks.shape[along])
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #6deba535
 _TOP, _LEFT, _BOTTOM, _RIGHT = range(4)
@@ -64,47 +61,61 @@ def _from_side(pixels: Image, side: int) -> Image:
 
 def _last_flat_lines(near: Image, side: int, length: int) -> tuple[int, int]:
     """The depths of the band's last flat line on the grid, and of the next."""
-    lines = _from_side(near, side)
-    shares = lines.sum(1, dtype=np.int32) / (255 * lines.shape[1])
-    depths = np.arange(len(shares)) * length // len(shares)
-    if side in (_BOTTOM, _RIGHT):
-        depths = length - 1 - depths[::-1]
-    within = np.logical_and.accumulate(shares[:-1] > 0.4) & (depths[:-1] < 0.75 * length)
-    ends = np.flatnonzero(within & (shares[:-1] >= 0.9) & (shares[1:] < 0.9))
-    return (int(depths[ends[-1]]), int(depths[ends[-1] + 1])) if len(ends) else (0, int(depths[0]))
+    shares, far = _shares(near, 1 - side % 2).tolist(), side in (_BOTTOM, _RIGHT)
+    count, last = len(shares), -1
+    for index, (share, following) in enumerate(pairwise(shares[::-1] if far else shares)):
+        if share <= 0.4 or index > 0.75 * count:
+            break
+        if share >= 0.9 > following:
+            last = index
+
+    def depth(index: int) -> int:
+        return (
+            length - 1 - (count - 1 - index) * length // count if far else index * length // count
+        )
+
+    return depth(last) if last >= 0 else 0, depth(last + 1)
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #b9c989b6
 class _Band(NamedTuple):
-    """Lines of one colour along a side."""
+    """Lines of one level along a side."""
 
-    colour: Image
+    level: int
     depth: int  # in pixels
-    steps: Image  # along its inner edge: where the colour ends at once
-    darker: bool  # than what lies beyond it
+    steps: list[bool]  # along its inner edge: where the level ends at once
+    beyond: float  # the mean level there
+    pixel: Image  # one of its own
 
     def matches(self, other: "_Band") -> bool:
-        return bool(_distance(self.colour, other.colour) <= 8)
+        return abs(self.level - other.level) <= 8
+
+    def is_dull(self) -> bool:
+        """Whether it is grey, and darker than a sky would be."""
+        return self.level <= max(140, self.beyond) and np.ptp(to_float(self.pixel)) <= 0.07
 
 
 def _band(image: Image, grid: Image, side: int) -> _Band | None:
     view = _from_side(image, side)
-    lines = view[:, :: max(1, view.shape[1] // 64)]
-    outer = _levels(lines[0])
-    colour, noise = _median(outer), int(_median(_distance(outer[1:], outer[:-1])))
-    tolerance = 3 + 2 * noise
-    if noise > 12 or np.count_nonzero(_distance(outer, colour) <= tolerance) < 0.75 * len(outer):
+    lines = view[:, :: max(1, view.shape[1] // 48)]
+    outer = _levels(lines[:1])[0].tolist()
+    level = sorted(outer)[middle := len(outer) // 2]
+    grain = sorted(map(abs, map(sub, outer, outer[1:])))[middle]
+    spread = sorted([abs(value - level) for value in outer])[3 * middle // 2]
+    noise = 3 + 3 * grain
+    tolerance = noise + 2 + min(spread, 3)  # compression leaves blotches
+    if grain > 6 or spread > grain + 6:
         return None
-    flat, broken = _last_flat_lines(_near(grid, colour, tolerance), side, len(view))
+    flat, broken = _last_flat_lines(_near(grid, [level], tolerance), side, len(view))
     start = max(0, flat - 2)
     window = _levels(lines[start : broken + _RINGING + 2])
-    away = _distance(window, np.tile(colour, (len(outer), 1))).astype(np.float32)
-    profile = np.sqrt(away[:-1] + tolerance).sum(1)
+    away = np.abs(window - np.float32(level))
+    profile = np.sqrt(away[:-1] + noise).sum(1)
     edge = 1 + int((profile[1:] - profile[:-1]).argmax())
-    before, after = away[max(0, edge - 2)], away[edge + 1]
-    blurred = away[edge].sum() < 0.8 * after.sum()
-    darker = colour.sum() * len(outer) < window[edge + 1].sum()
-    steps = (after > tolerance) & (after > 2.5 * before)
-    return _Band(colour, int(start + edge + blurred), steps, bool(darker))
+    steps = away[edge + 1] > np.maximum(2 * away[max(0, edge - 2)], noise)
+    blurred = sum(away[edge].tolist()) < 0.8 * sum(away[edge + 1].tolist())
+    beyond = sum(window[edge + 1].tolist()) / len(outer)
+    pixel = lines[0, outer.index(level)]
+    return _Band(level, start + edge + blurred, steps.tolist(), beyond, pixel)
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #692a5b23
 def _sharpness(bands: list[_Band | None], side: int, length: int) -> float:
@@ -113,18 +124,18 @@ def _sharpness(bands: list[_Band | None], side: int, length: int) -> float:
         return 0
     first, last = (
         end.depth * len(band.steps) // length
-        if end and end.matches(band) and end.steps.mean() > 0.2
+        if end and end.matches(band) and 5 * sum(end.steps) > len(end.steps)
         else 0
         for end in bands[1 - side % 2 :: 2]
     )
     steps = band.steps[first : len(band.steps) - last]
-    return int(np.count_nonzero(steps)) / max(16, len(steps))
+    return sum(steps) / max(16, len(steps))
 
 
 def _may_stand_alone(band: _Band, side: int, length: int) -> bool:
     """Whether no sky could look like this band, even in a picture that lies on its side."""
-    dull, shallow = band.darker and np.ptp(band.colour) <= 6, band.depth <= length / 4
-    return side == _BOTTOM or bool((dull and shallow) if side == _TOP else (dull or shallow))
+    dull, shallow = band.is_dull(), band.depth <= length / 4
+    return side == _BOTTOM or ((dull and shallow) if side == _TOP else (dull or shallow))
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #8566bc1f
 def _close_frame(bands: list[_Band | None], depths: list[int]) -> None:
@@ -137,23 +148,31 @@ def _close_frame(bands: list[_Band | None], depths: list[int]) -> None:
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #c85e1eb7
 def find_bars(image: Image, grid: Image) -> list[int]:
-    """The depth of the bar at the top, left, bottom and right of H x W x C pixels; 0 for none."""
-    bands, depths = [_band(image, grid, side) for side in range(4)], [0] * 4
+    """The depth of the bar at the top, left, bottom and right of a picture; 0 for none."""
+    luma = cv2.extractChannel(grid, 0)
+    bands, depths = [_band(image, luma, side) for side in range(4)], [0] * 4
     sharp = [_sharpness(bands, side, image.shape[1 - side % 2]) for side in range(4)]
     for side in (_LEFT, _RIGHT, _BOTTOM, _TOP):
         band, facing = bands[side], bands[side - 2]
         if band is None or sharp[side] < 0.15:
             continue
         alike = max(d if b and b.matches(band) else 0 for d, b in zip(depths, bands, strict=True))
+        dark = band.level <= 80 and band.is_dull()  # and so likely to merge with shadows
         paired = (
             facing is not None
             and facing.matches(band)
             and abs(facing.depth - band.depth) <= 2 + band.depth // 16
             and sharp[side - 2] >= 0.15
-            and (alike > 0 or sharp[side] + sharp[side - 2] >= 0.9)
+            and (alike > 0 or sharp[side] + sharp[side - 2] >= (0.6 if dark else 0.9))
         )
-        single = sharp[side] >= (0.5 if alike else 0.85) and (
-            band.depth <= max(2, 2 * alike) or _may_stand_alone(band, side, image.shape[side % 2])
+        faint = abs(band.level - band.beyond) < 24 and band.depth <= 3
+        single = (
+            not faint
+            and sharp[side] >= (0.5 if alike else 0.7 if dark and side != _TOP else 0.85)
+            and (
+                band.depth <= max(2, 2 * alike)
+                or _may_stand_alone(band, side, image.shape[side % 2])
+            )
         )
         depths[side] = band.depth if paired or single else 0
     if depths.count(0) == 1:
@@ -161,25 +180,31 @@ def find_bars(image: Image, grid: Image) -> list[int]:
     return depths
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #bc8b7ccf
-_GROUND = 10  # how far a box's ground may stray from its colour
+_GROUND = 12  # how far a box's ground may stray from its colour
+_PLAIN = 0.3  # the least share of ground in a line through writing
 
 
-def _seeds(grid: Image) -> Image:
-    """The contrast down the columns, where a pixel equals the one to its left."""
-    green = cv2.extractChannel(grid, grid.shape[2] // 2)
-    here = green[1:-1, 1:]
-    level = cv2.threshold(cv2.absdiff(here, green[1:-1, :-1]), 4, 255, cv2.THRESH_BINARY_INV)[1]
-    contrast = cv2.max(cv2.absdiff(here, green[:-2, 1:]), cv2.absdiff(here, green[2:, 1:]))
-    seeds = cv2.threshold(cv2.min(contrast, level), 40, 255, cv2.THRESH_TOZERO)[1]
-    return cv2.copyMakeBorder(seeds, 1, 1, 1, 0, cv2.BORDER_CONSTANT)
+def _above(values: Image, least: int) -> Image:
+    return cv2.threshold(values, least, 255, cv2.THRESH_BINARY)[1]
+
+
+def _seeds(luma: Image) -> tuple[Image, Image]:
+    """The contrast down the columns where a pixel equals its neighbour, and a score for the run."""
+    padded = cv2.copyMakeBorder(luma, 1, 1, 1, 0, cv2.BORDER_REPLICATE)
+    across = cv2.absdiff(luma, padded[1:-1, :-1])
+    down = cv2.max(cv2.absdiff(luma, padded[:-2, 1:]), cv2.absdiff(luma, padded[2:, 1:]))
+    seeds = cv2.subtract(down, _above(across, 6))
+    strokes = _above(cv2.blur(_above(across, 70), (9, 3)), 30)
+    black = cv2.bitwise_not(_above(luma, 4))
+    return seeds, cv2.min(cv2.blur(seeds, (9, 1)), cv2.max(strokes, black))
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #06fc0be8
 def _span(shares: Image, searched: slice, length: int) -> slice | None:
     """From the first sharp rise of a colour's share in the `searched` lines to its last fall."""
     padded = np.concatenate([[searched.start > 0] * 2, shares, [searched.stop < length] * 2])
-    rises = np.flatnonzero((shares >= 0.5) & (4 * padded[:-4] <= shares))
-    falls = np.flatnonzero((shares >= 0.5) & (4 * padded[4:] <= shares))
-    if not (len(rises) and len(falls)) or falls[-1] - rises[0] < 5:
+    rises = np.flatnonzero((shares >= _PLAIN) & (4 * padded[:-4] <= shares))
+    falls = np.flatnonzero((shares >= _PLAIN) & (4 * padded[4:] <= shares))
+    if not (len(rises) and len(falls)) or falls[-1] - rises[0] < 7:
         return None
     return slice(searched.start + int(rises[0]), searched.start + int(falls[-1]) + 1)
 
@@ -188,45 +213,74 @@ def _wider(span: slice, margin: int, length: int) -> slice:
     return slice(max(0, span.start - margin), min(length, span.stop + margin))
 
 
+def _run(shares: Image, middle: int, gap: int) -> slice:
+    """The lines of ground round line `middle`, across strokes of up to `gap` lines."""
+    lines = np.concatenate([[-1], np.flatnonzero(shares >= _PLAIN), [len(shares)]])
+    breaks = np.flatnonzero(np.diff(lines) > gap)
+    starts, stops = lines[breaks + 1], lines[breaks] + 1
+    first = max(starts[starts <= middle], default=0)
+    return slice(int(first), int(min(stops[stops > first], default=len(shares))))
+
+
 def _some(span: slice, count: int) -> slice:
     return slice(span.start, span.stop, max(1, (span.stop - span.start) // count))
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #a3e12a34
-def _exact_box(image: Image, colour: Image, rough: Box) -> Box | None:
-    (height, width, _), tall = image.shape, rough[0].stop - rough[0].start
-    searched = _wider(rough[0], height // _GRID + 4 + tall // 2, height)
-    ground = _near(_levels(image[searched, _some(rough[1], 48)]), colour, _GROUND)
-    if (rows := _span(ground.mean(1) / 255, searched, height)) is None:
-        return None
-    searched = _wider(rough[1], 3 * (width // _GRID) + 4 + tall, width)
-    ground = _near(_levels(image[_some(rows, 24), searched]), colour, _GROUND)
-    if (columns := _span(ground.mean(0) / 255, searched, width)) is None:
-        return None
-    away = _distance(_levels(image[_some(rows, 24), _some(columns, 96)]), colour)
-    plain, ink = (away <= 2 * _GROUND).mean(), (away >= 100).mean()
-    written = plain >= 0.4 and ink >= max(0.03, 0.3 * (1 - plain))
-    return (rows, columns) if written or (plain > 0.99 and colour.max() <= 16) else None
+def _is_caption(levels: Image, ground: int) -> bool:
+    away = np.abs(levels - np.float32(ground))
+    plain, ink = away <= 2 * _GROUND, away >= 90
+    if plain.mean() < 0.45 or levels[plain].std() > 10:
+        return False
+    strokes = np.count_nonzero(ink[:, 1:] & ~ink[:, :-1], axis=1)
+    written = ink.sum() >= 0.25 * (~plain).sum() and (strokes >= 4).mean() >= 0.2
+    return bool(written or (ground <= 4 and (away <= 4).mean() > 0.95))
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #5bbb7acd
+def _exact_box(image: Image, ground: list[int], rough: Box) -> Box | None:
+    def shares(pixels: Image, along: int) -> Image:
+        return _shares(_near(_levels(pixels, cv2.COLOR_RGB2YCrCb), ground, _GROUND), along)
+
+    def rows_round(rows: slice, margin: int, columns: slice) -> slice | None:
+        searched = _wider(rows, margin, height)
+        return _span(shares(image[searched, _some(columns, 48)], 1), searched, height)
+
+    (height, width), tall = image.shape[:2], rough[0].stop - rough[0].start
+    if (rows := rows_round(rough[0], height // _GRID + 4 + tall, rough[1])) is None:
+        return None
+    across, tall = shares(image[_some(rows, 16)], 0), rows.stop - rows.start
+    run = _run(across, (rough[1].start + rough[1].stop) // 2, 2 + tall // 3)
+    across[[0, -1]] = run.start == 0, run.stop == width  # writing may run off the picture
+    searched = _wider(run, 3, width)
+    columns = _span(across[searched], searched, width)
+    if columns is None or columns.stop - columns.start < 1.5 * tall or tall > height / 5:
+        return None
+    again = rows_round(rows, 3, columns)  # its edges must hold over its whole width
+    if again is None or again.stop - again.start < tall - 2:
+        return None
+    inside = _levels(image[_some(rows, 24), _some(columns, 192)])
+    return (rows, columns) if _is_caption(inside, ground[0]) else None
+
+# %% ../../nbs/14_inference/01_overlays.ipynb #12c33b8e
 def find_boxes(image: Image, grid: Image) -> Iterator[Box]:
-    """The opaque caption boxes in H x W x C pixels. The search ends at its third miss."""
-    (height, width, _), (down, across, _) = image.shape, grid.shape
-    seeds, misses = _seeds(grid), 0
-    while misses < 3:
-        _, best, _, (x, y) = cv2.minMaxLoc(cv2.blur(seeds, (9, 1)))
-        if best < 24:
+    """The opaque caption boxes in a picture. Each miss makes the search harder to please."""
+    (height, width), (down, across) = image.shape[:2], grid.shape[:2]
+    (seeds, scores), misses = _seeds(cv2.extractChannel(grid, 0)), 0
+    while misses < 4:
+        y, x = divmod(int(scores.argmax()), across)
+        if scores[y, x] < 24 + 12 * misses:
             return
+        scores[y, max(0, x - 4) : x + 5] = 0
         x = max(0, x - 4) + int(seeds[y, max(0, x - 4) : x + 5].argmax())
-        colour, box = grid[y, x], None
-        ground = cv2.dilate(_near(grid, colour, _GROUND), np.ones((1, 3), np.uint8))
-        area, _, _, (x, y, wide, high) = cv2.floodFill(ground, None, (x, y), (1,))
-        seeds[ground == 1] = 0
-        if wide >= 7 and high <= down // 3 and area >= 0.6 * wide * high:
+        ground, box = np.ravel(grid[y, x]).tolist(), None
+        near = cv2.dilate(_near(grid, ground, _GROUND), np.ones((1, 3), np.uint8))
+        area, _, _, (x, y, wide, high) = cv2.floodFill(near, None, (x, y), (1,))
+        scores *= near != 1
+        if wide >= 7 and high <= down // 5 + 1 and area >= 0.6 * wide * high:
             rows = slice(y * height // down, (y + high - 1) * height // down + 1)
             columns = slice((x + 1) * width // across, (x + wide - 2) * width // across + 1)
-            box = _exact_box(image, colour, (rows, columns))
+            box = _exact_box(image, ground, (rows, columns))
         if box is None:
             misses += 1
         else:
-            seeds[max(0, y - 1) : y + high + 1, x : x + wide] = 0
+            scores[max(0, y - 1) : y + high + 1, max(0, x - 4) : x + wide + 4] = 0
             yield box

@@ -121,8 +121,8 @@ _LEAST_SIDE = 32
 
 
 def find_scene(image: Image, ignore: Image | None = None) -> Scene:
-    """The scene in H x W (x C) pixels of any depth, less those where `ignore` is true."""
-    scene, image = Scene.of(image, ignore), np.atleast_3d(image)
+    """The scene in H x W or H x W x 3 pixels of any depth, less those where `ignore` is true."""
+    scene = Scene.of(image, ignore)
     if min(scene.size) < _LEAST_SIDE:
         return scene
     inner = scene.fill(scene.crop(image))
