@@ -130,7 +130,7 @@ class _Stages:
     def dehaze_and_write(self, group: Sequence[_Flight]) -> None:
         """Turn each flight's future from its reading into its writing."""
         try:
-            read = [(flight.job, *flight.future.result()) for flight in group]
+            read: list[Any] = [(flight.job, *flight.future.result()) for flight in group]
             if len(group) == 1:
                 results = [self.dehaze(*read[0])]
             else:

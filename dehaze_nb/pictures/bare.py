@@ -31,7 +31,7 @@ _LAYOUTS = {  # by channels and bytes in a sample; the first is the layout of ou
 }
 
 
-def _floats(frame: av.VideoFrame) -> Image:
+def _floats(frame: Any) -> Image:
     if frame.format.components[0].bits == 32:
         return np.ascontiguousarray(np.atleast_3d(frame.to_ndarray()))
     planes = [np.frombuffer(plane, np.float16).reshape(frame.height, -1) for plane in frame.planes]

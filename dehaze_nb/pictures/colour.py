@@ -86,11 +86,11 @@ def _measure(profile: bytes, colours: Image) -> Image:
     import imagecodecs
 
     model = profile_model(profile).lower()
-    pixels = np.float32([colours[:, 0] if model == "gray" else colours])
+    pixels = np.array([colours[:, 0] if model == "gray" else colours], np.float32)
     light = imagecodecs.cms_transform(
         pixels, profile, linear_profile(), colorspace=model, outcolorspace="rgb", intent=1
     )
-    return light[0].astype(float)
+    return np.array(light[0], float)
 
 
 def _matrix(profile: bytes) -> Image:

@@ -163,7 +163,7 @@ class Picture:
     def ignored(self) -> Image | None:
         """H x W, true where a pixel is transparent, masked or without data; None if none is."""
         colours = self.pixels[..., : 1 if self.is_grey else 3]
-        reasons = [] if self.masked is None else [self.masked]
+        reasons: list[Any] = [] if self.masked is None else [self.masked]
         if self.has_alpha:
             reasons.append(self.pixels[..., -1] == 0)
         if self.no_data is not None:

@@ -201,7 +201,10 @@ def _extra_tags(picture: Picture, exif: PIL.Image.Exif, is_big: bool) -> list[An
 def encode_tiff(picture: Picture, file: IO[bytes]) -> None:
     """Write a TIFF into a file that can also be read."""
     metadata, native, samples = picture.metadata, picture.metadata.native, picture.pixels
-    options = {"photometric": "minisblack" if picture.is_grey else "rgb", "byteorder": "<"}
+    options: dict[str, Any] = {
+        "photometric": "minisblack" if picture.is_grey else "rgb",
+        "byteorder": "<",
+    }
     options |= native.get("layout", {})
     if "bands" in native:
         samples = native["bands"][0].copy()
@@ -213,7 +216,11 @@ def encode_tiff(picture: Picture, file: IO[bytes]) -> None:
     elif options.setdefault("planarconfig", 1) == 2:
         samples = np.moveaxis(samples, 2, 0)
     exif, is_big = parse_exif(metadata.exif), samples.nbytes > 3e9
-    shared = {"metadata": None, "software": False, "tile": options.pop("tile", None)}
+    shared: dict[str, Any] = {
+        "metadata": None,
+        "software": False,
+        "tile": options.pop("tile", None),
+    }
     with tifffile.TiffWriter(file, bigtiff=is_big, byteorder=options.pop("byteorder")) as tiff:
         tags, profile = _extra_tags(picture, exif, is_big), metadata.icc_profile or None
         tiff.write(
