@@ -165,6 +165,15 @@ def test_masked_pixels_stay_and_play_no_part(dehaze, method):
     assert np.array_equal(dark[~mask], light[~mask]) and (dark != PHOTO)[~mask].mean() > 0.5
 
 
+def test_a_sequence_goes_by_its_numbers(dehaze, mine):
+    for number in (10, 2, 1):
+        write_rgb(f"in/frame{number}.png", PHOTO // 2 + number)
+    seen = []
+    mine(lambda image: seen.append(image.min() - PHOTO.min() // 2) or image)
+    assert dehaze("in", "-o", "out", "--sequence", method="mine") == (0, [])
+    assert seen == [1, 2, 10] and len(files("out")) == 3
+
+
 def test_a_private_file_stays_private(dehaze):
     album(3)
     write_still_clip("in/clip.mp4", PHOTO, frames=2)
