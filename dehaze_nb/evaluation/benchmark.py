@@ -9,27 +9,30 @@ __all__ = ['hazy_photo', 'time_in_turns', 'time_call', 'multiply_adds', 'peak_me
 # %% ../../nbs/17_evaluation/09_benchmark.ipynb #74a5e6b1
 import platform
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from ..errors import DehazeError
+from ..inference.batch import dehaze_files
 from ..inference.dehazer import Dehazer
 from ..inference.methods import load
-from ..inference.video import dehaze_video
-from ..pictures.arrays import Image
+from ..inference.runtime import start_session
+from ..pictures.arrays import Image, to_float
+from ..pictures.io import read_picture, write_picture, write_rgb
 from ..pictures.picture import check_size
 from ..samples import sample
 
@@ -65,8 +68,11 @@ def multiply_adds(dehazer: Dehazer, height: int, width: int) -> int:
     """The network's multiply-adds for one picture; 0 for a method that has no network."""
     if dehazer.network is None:
         return 0
+    import torch
+    from torch.utils.flop_counter import FlopCounterMode
+
     with FlopCounterMode(display=False) as counter:
-        dehazer(torch.zeros(1, 3, height, width))
+        replace(dehazer, model=dehazer.network)(torch.zeros(1, 3, height, width))
     return int(counter.get_total_flops()) // 2
 
 # %% ../../nbs/17_evaluation/09_benchmark.ipynb #f024b789
@@ -87,67 +93,145 @@ def describe_machine() -> str:
     details = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     names = [line.partition(": ")[2] for line in details.splitlines() if "model name" in line]
     processor = names[0] if names else platform.processor() or platform.machine()
-    libraries = f"torch {torch.__version__}; OpenCV {cv2.__version__}"
-    return f"{processor}; {torch.get_num_threads()} threads; {libraries}"
+    libraries = "; ".join(f"{name} {version(name)}" for name in ("onnxruntime", "torch", "numpy"))
+    return f"{processor}; {cv2.getNumThreads()} threads; {libraries}; OpenCV {cv2.__version__}"
 
-# %% ../../nbs/17_evaluation/09_benchmark.ipynb #95185e9d
+# %% ../../nbs/17_evaluation/09_benchmark.ipynb #de1d7e1b
 @dataclass(frozen=True)
 class Trial:
-    """What to measure: a photo, or with `frames`, a video."""
+    """What to measure."""
 
     method: str
     width: int
     height: int
-    frames: int = 0
+    frames: int = 0  # of a video, or files in a folder
     weights: Path | None = None
     device: str | None = None
     seconds: float = 2.0  # to spend on repeats
+    case: str = "array"
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Seconds for a photo or a frame, beside those of CLAHE or of a plain transcode."""
+    """Seconds for a photo or a frame, beside those of the case's baseline."""
 
     label: str
     device: str
     seconds: float
+    baseline: str
     baseline_seconds: float
     peak_megabytes: float | None
 
-# %% ../../nbs/17_evaluation/09_benchmark.ipynb #5a48862d
-def _pan(trial: Trial) -> Iterator[Image]:
-    photo, rng = hazy_photo(trial.height, trial.width + 2 * trial.frames), np.random.default_rng(0)
-    for left in range(0, 2 * trial.frames, 2):
+
+class _Race(NamedTuple):
+    ours: Callable[[], object]
+    theirs: Callable[[], object]
+    baseline: str
+    peak: Callable[[], float | None] = peak_megabytes
+
+# %% ../../nbs/17_evaluation/09_benchmark.ipynb #6748d792
+_FORMS: dict[str, Callable[[Image], Image]] = {
+    "array": lambda photo: photo,
+    "16-bit": lambda photo: photo * np.uint16(257),
+    "float": to_float,
+    "grey": lambda photo: cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY),
+    "bgr": lambda photo: cv2.cvtColor(photo, cv2.COLOR_RGB2BGR),
+    "strided": lambda photo: cv2.cvtColor(photo, cv2.COLOR_RGB2BGR)[..., ::-1],
+}
+
+
+def _array(trial: Trial, dehazer: Dehazer, folder: Path) -> _Race:
+    photo, order = hazy_photo(trial.height, trial.width), "bgr" if trial.case == "bgr" else "rgb"
+    ours = partial(dehazer, _FORMS[trial.case](photo), order=order)
+    return _Race(ours, partial(load("clahe"), photo), "clahe")
+
+
+def _onnx(trial: Trial, dehazer: Dehazer, folder: Path) -> _Race:
+    from dehaze_nb.inference.export import export_graph
+
+    photo, session = hazy_photo(trial.height, trial.width), start_session(export_graph(dehazer))
+    ours = partial(session.run, None, {"image": photo[None]})
+    return _Race(
+        ours, partial(dehazer, photo), "python", lambda: None
+    )  # the peak is the exporter's
+
+# %% ../../nbs/17_evaluation/09_benchmark.ipynb #22497e60
+def _pan(trial: Trial, frames: int) -> Iterator[Image]:
+    photo, rng = hazy_photo(trial.height, trial.width + 2 * frames), np.random.default_rng(0)
+    for left in range(0, 2 * frames, 2):
         noise = rng.integers(-2, 3, (trial.height, trial.width, 3), np.int8)
         yield cv2.add(photo[:, left : left + trial.width], noise, dtype=cv2.CV_8U)
 
 
-def _measure_video(trial: Trial, dehazer: Dehazer) -> tuple[list[float], float | None]:
+def _video(trial: Trial, dehazer: Dehazer, folder: Path) -> _Race:
     from dehaze_nb.inference.transcode import transcode, write_clip
+    from dehaze_nb.inference.video import dehaze_video
 
-    with tempfile.TemporaryDirectory() as folder:
-        clip, output = Path(folder, "clip.mp4"), Path(folder, "output.mp4")
-        write_clip(clip, _pan(trial))
-        ours = partial(dehaze_video, clip, output, dehazer, overwrite=True)
-        times = time_in_turns([ours, partial(transcode, clip, output)], trial.seconds)
-    return [seconds / trial.frames for seconds in times], peak_megabytes()
+    clip, output = folder / "clip.mp4", folder / "output.mp4"
+    write_clip(clip, _pan(trial, trial.frames))
+    ours = partial(dehaze_video, clip, output, dehazer, overwrite=True)
+    return _Race(ours, partial(transcode, clip, output), "transcode")
 
 
-def _measure_photo(trial: Trial, dehazer: Dehazer) -> tuple[list[float], float | None]:
-    photo = hazy_photo(trial.height, trial.width)
-    ours, clahe = partial(dehazer, photo), partial(load("clahe"), photo)
-    first, peak = _seconds(ours), peak_megabytes()  # before CLAHE can raise it
-    if first > 10:
-        return [first, *time_in_turns([clahe], trial.seconds)], peak
-    return time_in_turns([ours, clahe], trial.seconds), peak
+def _folder(trial: Trial, dehazer: Dehazer, folder: Path) -> _Race:
+    sources, output = [folder / "in" / f"{n}.jpg" for n in range(trial.frames)], folder / "out"
+    for source, photo in zip(sources, _pan(trial, trial.frames), strict=True):
+        write_rgb(source, photo)
 
-# %% ../../nbs/17_evaluation/09_benchmark.ipynb #53571134
+    def copy() -> None:
+        with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+            list(
+                pool.map(
+                    lambda path: write_picture(output / path.name, read_picture(path)), sources
+                )
+            )
+
+    ours = partial(dehaze_files, folder / "in", output, dehazer, overwrite=True)
+    return _Race(ours, copy, "recode")
+
+# %% ../../nbs/17_evaluation/09_benchmark.ipynb #c463a801
+_REPORT_PEAK = """from dehaze_nb.cli import main
+main()
+from dehaze_nb.evaluation.benchmark import peak_megabytes
+print(peak_megabytes() or 0)"""
+
+
+def _python(*arguments: object) -> str:
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+    if done.returncode:
+        raise DehazeError(f"its process failed: {done.stderr.strip()[-200:]}")
+    return done.stdout
+
+
+def _cold(trial: Trial, dehazer: Dehazer, folder: Path) -> _Race:
+    write_rgb(source := folder / "in.jpg", next(_pan(trial, 1)))
+    options = {"method": trial.method, "weights": trial.weights, "device": trial.device}
+    command = ["run", source, "-o", folder / "out.jpg", "--overwrite"]
+    command += [f"--{name}={value}" for name, value in options.items() if value]
+    return _Race(
+        partial(_python, "-m", "dehaze_nb", *command),
+        partial(_python, "-c", "import cv2, PIL.Image"),
+        "imports",
+        lambda: float(_python("-c", _REPORT_PEAK, *command).split()[-1]) or None,
+    )
+
+# %% ../../nbs/17_evaluation/09_benchmark.ipynb #95185e9d
+_RACES = {"cold": _cold, "folder": _folder, "video": _video, "onnx": _onnx}
+
+
 def measure_here(trial: Trial) -> Cost:
     """Run a trial in this process, whose earlier work then counts towards the peak."""
     dehazer = load(trial.method, trial.weights, trial.device)
     dehazer.check_size(trial.height, trial.width)
-    (seconds, baseline), peak = (_measure_video if trial.frames else _measure_photo)(trial, dehazer)
-    return Cost(dehazer.label, str(dehazer.device), seconds, baseline, peak)
+    with tempfile.TemporaryDirectory() as folder:
+        race = _RACES.get(trial.case, _array)(trial, dehazer, Path(folder))
+        first, peak = _seconds(race.ours), race.peak()  # before the baseline can raise it
+        if first > 10:
+            times = [first, *time_in_turns([race.theirs], trial.seconds)]
+        else:
+            times = time_in_turns([race.ours, race.theirs], trial.seconds)
+    ours, theirs = (seconds / max(1, trial.frames) for seconds in times)
+    return Cost(dehazer.label, dehazer.device, ours, race.baseline, theirs, peak)
 
 
 def measure(trial: Trial) -> Cost:

@@ -19,23 +19,32 @@ def _size(text: str) -> tuple[int, int]:
         raise ArgumentTypeError(f"{text!r} is not a size such as 1920x1080")
     return int(match[1]), int(match[2])
 
-# %% ../../nbs/17_evaluation/11_benchmark_command.ipynb #38305c2f
+# %% ../../nbs/17_evaluation/11_benchmark_command.ipynb #68ecbe80
+_CASES = "array", "16-bit", "float", "grey", "bgr", "strided", "cold", "folder", "video", "onnx"
+_SMALL, _HD, _CAMERA = (640, 480), (1920, 1080), (4000, 3000)
+_ALL = [("array", _SMALL), ("array", _CAMERA), ("folder", _CAMERA), *product(_CASES, [_HD])]
+
+
+def _rows(arguments: Namespace) -> list[tuple[str, tuple[int, int]]]:
+    if arguments.all and (arguments.cases or arguments.sizes):
+        raise DehazeError("--all chooses the cases and sizes; leave those out")
+    if arguments.all:
+        return sorted(_ALL, key=lambda row: (_CASES.index(row[0]), row[1]))
+    cases = arguments.cases or ["video" if arguments.video else "array"]
+    return list(product(cases, arguments.sizes or [_HD, _CAMERA]))
+
+# %% ../../nbs/17_evaluation/11_benchmark_command.ipynb #afa0c400
 def add_arguments(parser: ArgumentParser) -> None:
     parser.description = (
-        "Measure time and peak memory, each method and size in a process of its own. Photos are "
-        "timed in turns with CLAHE, and videos with a plain transcode."
+        "Measure time and peak memory, each row in a process of its own and in turns with a "
+        "baseline: CLAHE for an array, and for files the same work without dehazing."
     )
-    add, methods = parser.add_argument, ["fast", "student", "dcp"]
-    add("--methods", nargs="+", default=methods, metavar="NAME", help="default: fast student dcp")
-    sizes, about = [(1920, 1080), (4000, 3000)], "default: 1920x1080 4000x3000"
-    add("--sizes", nargs="+", type=_size, default=sizes, metavar="WxH", help=about)
-    add(
-        "--video",
-        type=whole_option,
-        default=0,
-        metavar="FRAMES",
-        help="time a clip of so many frames",
-    )
+    add = parser.add_argument
+    add("--all", action="store_true", help="every case, for fast unless --methods is given")
+    add("--methods", nargs="+", metavar="NAME", help="default: fast student dcp")
+    add("--sizes", nargs="+", type=_size, metavar="WxH", help="default: 1920x1080 4000x3000")
+    add("--cases", nargs="+", choices=_CASES, metavar="CASE", help=f"of {', '.join(_CASES)}")
+    add("--video", type=whole_option, metavar="FRAMES", help="time a clip of so many frames")
     add(
         "--seconds",
         type=whole_option,
@@ -43,20 +52,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="to spend on each row's repeats (default: 2)",
     )
     add("--weights", type=Path, metavar="FILE", help="for a single method")
-    add("--device", help="cpu, cuda, cuda:1 or mps (default: a CUDA GPU if there is one)")
+    add("--device", help="cpu, cuda, cuda:1 or mps, as for 'dehaze run'")
     add("--csv", type=Path, metavar="FILE", help="also write the table here")
     add("--overwrite", action="store_true", help="replace that file if it exists")
 
 # %% ../../nbs/17_evaluation/11_benchmark_command.ipynb #076e4b96
 _COLUMNS = "method label width height frames milliseconds baseline baseline_milliseconds ratio"
-_LINE = "{:<14} {:>11} {:>10} {:>14} {:>8} {:>8}"
+_LINE = "{:<12} {:<8} {:>10} {:>9}  {:<9} {:>9} {:>7} {:>8}"
 
 
 def _write_csv(arguments: Namespace, rows: list[list[float | str]]) -> None:
     from dehaze_nb.evaluation.formats import as_csv
     from dehaze_nb.files import atomic_write
 
-    headings: list[float | str] = [*_COLUMNS.split(), "peak_megabytes", "device", "machine"]
+    headings: list[float | str] = [*_COLUMNS.split(), "peak_megabytes", "device", "machine", "case"]
     with atomic_write(arguments.csv, arguments.overwrite) as partial:
         partial.write_text(as_csv([headings, *rows]), encoding="utf-8", newline="")
 
@@ -64,27 +73,30 @@ def _write_csv(arguments: Namespace, rows: list[list[float | str]]) -> None:
 def run(arguments: Namespace) -> int:
     from dehaze_nb.evaluation.benchmark import Trial, describe_machine, measure
 
-    if arguments.weights and len(arguments.methods) > 1:
+    usual = ["fast"] if arguments.all or arguments.weights else ["fast", "student", "dcp"]
+    methods = arguments.methods or usual
+    if arguments.weights and len(methods) > 1:
         raise DehazeError("--weights is for one method; name it with --methods")
     if arguments.csv and arguments.csv.exists() and not arguments.overwrite:
         raise DehazeError(f"{arguments.csv} exists; pass --overwrite to replace it")
-    machine, baseline = describe_machine(), "transcode" if arguments.video else "clahe"
+    wanted, machine = list(product(methods, _rows(arguments))), describe_machine()
     print(machine)
-    print(_LINE.format("method", "size", "ms", f"{baseline} ms", "ratio", "peak MB"), flush=True)
+    print(_LINE.format("method", "case", "size", "ms", "baseline", "its ms", "ratio", "peak MB"))
     rows: list[list[float | str]] = []
-    settings = arguments.video, arguments.weights, arguments.device, arguments.seconds
-    for method, (width, height) in product(arguments.methods, arguments.sizes):
+    settings = arguments.weights, arguments.device, arguments.seconds
+    for method, (case, (width, height)) in wanted:
+        frames = {"video": arguments.video or 60, "folder": 24}.get(case, 0)
         try:
-            cost = measure(Trial(method, width, height, *settings))
+            cost = measure(Trial(method, width, height, frames, *settings, case))
         except DehazeError as error:
-            say(f"{method} at {width}x{height}: {error}")
+            say(f"{method} at {width}x{height} ({case}): {error}")
             continue
         ours, theirs = 1000 * cost.seconds, 1000 * cost.baseline_seconds
         peak = "" if cost.peak_megabytes is None else round(cost.peak_megabytes)
-        figures = f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", peak
-        print(_LINE.format(method, f"{width}x{height}", *figures), flush=True)
-        what = method, cost.label, width, height, arguments.video
-        rows.append([*what, ours, baseline, theirs, ours / theirs, peak, cost.device, machine])
+        figures = f"{ours:.1f}", cost.baseline, f"{theirs:.1f}", f"{ours / theirs:.2f}", peak
+        print(_LINE.format(method, case, f"{width}x{height}", *figures), flush=True)
+        what = method, cost.label, width, height, frames, ours, cost.baseline, theirs
+        rows.append([*what, ours / theirs, peak, cost.device, machine, case])
     if arguments.csv and rows:
         _write_csv(arguments, rows)
-    return int(len(rows) < len(arguments.methods) * len(arguments.sizes))
+    return int(len(rows) < len(wanted))

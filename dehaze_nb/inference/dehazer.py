@@ -24,10 +24,12 @@ from .description import Description, Kind
 from dehaze_nb.inference.inputs import (
     Order,
     as_batch,
+    as_mask,
     check_strength,
     is_module,
     is_tensor,
-    map_colours,
+    map_pictures,
+    with_mask,
 )
 from .lifting import fit_maps
 from .maps import Maps, apply_maps, take_samples
@@ -35,6 +37,7 @@ from .results import ResultsFolder
 from .runtime import Graph
 from .scene import Scene, find_scene
 from ..pictures.arrays import Image, from_float, shrink, to_float
+from ..pictures.picture import Picture
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -50,11 +53,13 @@ def blend(image: Image, result: Image, strength: float) -> Image:
     return mixed.clip(0, 1, out=mixed) if mixed.dtype.kind == "f" else mixed
 
 # %% ../../nbs/14_inference/05_dehazer.ipynb #bb35ebee
-def apply_with_strength(image: Image, maps: Maps, strength: float) -> Image:
+def apply_with_strength(
+    image: Image, maps: Maps, strength: float, threads: int | None = None
+) -> Image:
     """`apply_maps` at some strength."""
     if strength < 1:
-        return blend(image, apply_maps(image, maps), strength)
-    return apply_maps(image, maps.scaled(strength))
+        return blend(image, apply_maps(image, maps, threads), strength)
+    return apply_maps(image, maps if strength == 1 else maps.scaled(strength), threads)
 
 # %% ../../nbs/14_inference/05_dehazer.ipynb #03509662
 def _checked_result(result: Any, image: Image, name: str) -> Image:
@@ -151,9 +156,13 @@ class Dehazer:
                     tiles = self.description.tiles
                     batch = run_on_batch(self.model, batch, strength, self.device, tiles)
                     return batch.view(image.shape)
-        result = map_colours(
-            image, lambda rgb, source: self.apply(rgb, source, strength, mask), order
-        )
+        marks = as_mask(mask)
+
+        def change(picture: Picture, source: Path | None) -> Picture:
+            picture = with_mask(picture, marks)
+            return picture.map_rgb(lambda rgb: self.apply(rgb, source, strength, picture.ignored))
+
+        result = map_pictures(image, change, order)
         if strength == 0 and isinstance(image, np.ndarray):  # even float64 stays exact
             return image.copy()
         return image.detach().clone() if strength == 0 and is_tensor(image) else result
@@ -193,11 +202,11 @@ class Dehazer:
         crop = scene.crop(image)
         if side := self.sample_side:
             maps = self.estimate(take_samples(crop, side), scene)
-            return scene.restore(image, apply_with_strength(crop, maps, strength))
+            return scene.restore(image, apply_with_strength(crop, maps, strength, self.threads))
         if size := self.description.reduced_side(*scene.size):
             small = to_float(shrink(scene.fill(crop), size))
             maps = fit_maps(small, self._run(small, source, 1))
-            return scene.restore(image, apply_with_strength(crop, maps, strength))
+            return scene.restore(image, apply_with_strength(crop, maps, strength, self.threads))
         return scene.restore(image, self._run(scene.fill(crop), source, strength))
 
     def scene(self, image: Image, ignore: Image | None = None) -> Scene:

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 from .containers import VIDEO_SUFFIXES as VIDEO_SUFFIXES
 from .containers import Encoding
 from .dehazer import Dehazer
-from .frames import FrameDehazer, as_mask
+from .frames import FrameDehazer
 from .frames import dehaze_frames as dehaze_frames
+from .inputs import as_mask
 from .methods import Location, load
 
 if TYPE_CHECKING:
