@@ -239,7 +239,9 @@ def test_a_numbered_name_is_another_scene_where_the_set_pairs_by_full_names(tmp_
 
 
 @pytest.mark.parametrize("inputs", ["", "hazy/"])
-@pytest.mark.parametrize("results", ["results/a/1.png", "out/1_MyNet.png", "mine/1.png"])
+@pytest.mark.parametrize(
+    "results", ["results/a/1.png", "out/1_MyNet.png", "mine/1.png", "1_dehazed.png"]
+)
 def test_results_inside_a_set_are_no_inputs(tmp_path, inputs, results):
     tree(tmp_path, inputs + "1.jpg", inputs + "outdoor/2.jpg", inputs + results)
     tree(tmp_path, *["gt/1.png", "gt/2.png"] * bool(inputs))

@@ -10,6 +10,7 @@ import pytest
 from filelock import FileLock
 
 from dehaze_nb.cli import main
+from dehaze_nb.inference.registry import METHODS, register
 from dehaze_nb.pictures import read_rgb, write_rgb
 
 
@@ -101,6 +102,15 @@ def test_an_edit_to_a_method_or_a_metric_brings_new_scores():
         words = "set -m method.py:darken --label A --metric psnr --metric metric.py:gap"
         row = table(words)["A"]
         assert (row["PSNR"], row["gap"]) == (decibels(10 - step, 20 - step), scale * (15 - step))
+
+
+def test_an_edited_registered_method_is_scored_anew_under_the_same_version(monkeypatch):
+    pairs("set", 1)
+    monkeypatch.setitem(METHODS, "edited", None)  # so that it is gone afterwards
+    del METHODS["edited"]
+    for function, error in ((lambda image: image - 1, 9), (lambda image: image - 5, 5)):
+        register("edited", function, version="1")
+        assert table("set -m edited")["edited"]["PSNR"] == decibels(error)
 
 
 def test_a_second_run_on_one_folder_is_refused(capsys):

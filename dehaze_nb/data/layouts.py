@@ -201,6 +201,12 @@ def named_after(pictures: Sequence[Path], others: Sequence[Path]) -> int:
 def find_inputs(top: Path, results: Sequence[Path]) -> list[Path]:
     """The pictures under `top`, less results."""
     pictures = find_pictures(top)
+    stems, ending = {p.with_suffix("") for p in pictures}, re.compile(f"(?i)[_-]({RESULT_WORDS})$")
+    pictures = [
+        p
+        for p in pictures
+        if not (ending.search(p.stem) and p.parent / ending.sub("", p.stem) in stems)
+    ]
     below = sorted({top / up for p in pictures for up in p.relative_to(top).parents[:-1]})
     for folder in below:
         told = folder.resolve() in results
