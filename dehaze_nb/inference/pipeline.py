@@ -144,8 +144,8 @@ class _Stages:
                 group[0].future = _failed(error)
                 return
         else:
-            for flight, inputs, result in zip(group, read, results, strict=True):
-                flight.future = self.writers.submit(self.write, *inputs, result)
+            for flight, (job, picture, rgb), result in zip(group, read, results, strict=True):
+                flight.future = self.writers.submit(self.write, job, picture, rgb, result)
             return
         for flight in group:
             self.dehaze_and_write([flight])
