@@ -1,6 +1,7 @@
 """The fast path and the tiles give what the plain network gives, in bounded memory."""
 
 import tracemalloc
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.inference import tiling
+from dehaze_nb.inference import description, tiling
 from dehaze_nb.inference.maps import Maps, apply_maps
 from dehaze_nb.inference.methods import load
 from dehaze_nb.pictures.arrays import from_float, to_array, to_float, to_tensor
@@ -71,7 +72,7 @@ def test_fast_needs_little_memory_beyond_its_result(fast):
 
 @pytest.mark.parametrize("size", [(800, 1001), (5, 2500), (1550, 7)])
 def test_the_student_in_tiles_equals_the_whole(size, tmp_path, monkeypatch):
-    student = load(generate_weights(tmp_path, "student"), device="cpu")
+    student = load(generate_weights(tmp_path, "student"), device="cpu", working_size="native")
     image = to_float(stretched(*size))
     whole, seen = student(image), []
     monkeypatch.setattr(tiling, "WHOLE_PIXELS", 0)
@@ -92,7 +93,18 @@ def test_tiles_share_the_attention_and_reach_far_enough(tmp_path):
         torch.testing.assert_close(piece, whole[..., rows, columns], rtol=1e-12, atol=0)
 
 
-def test_other_networks_refuse_a_picture_past_their_limit(tmp_path):
-    ffanet = load(generate_weights(tmp_path, "ffanet"))
-    with pytest.raises(DehazeError, match=r"4000 x 3000 is past .* use fast or student"):
-        ffanet(np.zeros((3000, 4000, 3), np.uint8))
+def test_the_limit_of_other_networks_follows_the_memory(tmp_path, monkeypatch):
+    path = generate_weights(tmp_path, "ffanet")
+    monkeypatch.setattr(description, "device_memory", {"cpu": 16e9, "cuda": 80e9}.get)
+    with pytest.raises(DehazeError, match=r"4000 x 3000 is past the 5 .* use fast or student"):
+        load(path, device="cpu")(np.zeros((3000, 4000, 3), np.uint8))
+    replace(load(path), device="cuda").check_size(3000, 4000)
+    load(path, device="cpu", working_size=1024).check_size(3000, 4000)
+
+
+def test_a_job_has_the_memory_of_its_tightest_control_group(tmp_path):
+    (tmp_path / "job" / "step").mkdir(parents=True)
+    (tmp_path / "job" / "memory.max").write_text("4000\n")
+    (tmp_path / "job" / "step" / "memory.max").write_text("max\n")
+    (tmp_path / "cgroup").write_text("0::/job/step\n")
+    assert description._group_limits(tmp_path / "cgroup", tmp_path) == [4000]

@@ -15,7 +15,7 @@ from dehaze_nb.errors import DehazeError
 from dehaze_nb.inference import methods
 from dehaze_nb.inference.methods import METHODS, MissingWeights, dehaze, load, register
 from dehaze_nb.inference.registry import default_weights
-from dehaze_nb.networks.base import NETWORKS
+from dehaze_nb.networks.base import NETWORKS, Architecture
 from dehaze_nb.networks.published import PUBLISHED
 from dehaze_nb.pictures import write_rgb
 from dehaze_nb.pictures.arrays import from_float, to_array, to_float, to_tensor
@@ -242,3 +242,38 @@ def test_the_command_lists_every_method(capsys):
     listing = capsys.readouterr().out
     assert all(f"\n{name} " in listing for name in BUILT_IN)
     assert all(row.url in listing for row in PUBLISHED.values())
+
+
+def test_a_named_method_never_runs_on_the_weights_of_another(tmp_path, capsys):
+    write_rgb(photo := tmp_path / "photo.png", PHOTO)
+    command = ["run", str(photo), "-o", str(tmp_path / "out.png")]
+    command += ["--weights", str(default_weights("fast"))]
+    assert main([*command, "--method", "student"]) != 0
+    assert "not for student: it holds Fast" in capsys.readouterr().err
+    assert not (tmp_path / "out.png").exists() and main(command) == 0
+    for asked, held in [("fast", "student"), ("scatter", "fast"), ("aod", "dad_narrow")]:
+        with pytest.raises(DehazeError, match=f"not for {asked}"):
+            load(asked, default_weights(held))
+
+
+@pytest.mark.parametrize("name", ["fast", "scatter", "restorer", "student"])
+def test_weights_alone_name_their_method(name, tmp_path):
+    path = generate_weights(tmp_path, name).rename(tmp_path / "mine.safetensors")
+    assert load(weights=path).name == load(name, path).name == f"{name}_narrow"
+
+
+def test_methods_that_share_a_network_are_told_apart_by_their_record(tmp_path, monkeypatch):
+    monkeypatch.setitem(NETWORKS, "fast2", NETWORKS["scatter"])
+    architecture, path = Architecture("fast2", {"width": 8}), tmp_path / "mine.safetensors"
+    save_weights(path, architecture.build(), architecture, {"method": "restorer"})
+    assert load(weights=path).label == "Restorer (narrow, retrained)"
+    with pytest.raises(DehazeError, match="not for fast"):
+        load("fast", path)
+
+
+def test_methods_describe_themselves():
+    kinds = {name: load(name).description.kind for name in ("fast", "student", "dcp")}
+    assert kinds == {"fast": "maps", "student": "network", "dcp": "function"}
+    trial = methods.load_for_tables("yoly", fitting_steps=2)
+    assert (trial.label, trial.model.keywords["steps"]) == ("YOLY (2 steps)", 2)
+    assert methods.load_for_tables("dcp", fitting_steps=2).label == "DCP"

@@ -35,13 +35,17 @@ def _mirror_fill(pixels: Image, hidden: Image) -> Image:
 
 
 def _fill(pixels: Image, hidden: Image) -> Image:
+    """`_mirror_fill`, at a bounded cost."""
     stride = -(-max(hidden.shape) // _FILL_SIDE)
     some = np.ascontiguousarray(hidden[::stride, ::stride])
-    if some.all() or not hidden.any():
+    if some.all():
         return np.where(np.atleast_3d(hidden), 0, np.atleast_3d(pixels)).reshape(pixels.shape)
     filled = _mirror_fill(pixels[::stride, ::stride], some)
-    filled = filled.repeat(stride, 1)[:, : hidden.shape[1]].repeat(stride, 0)[: len(hidden)]
-    np.copyto(np.atleast_3d(filled), np.atleast_3d(pixels), where=np.atleast_3d(~hidden))
+    if stride == 1:
+        return filled
+    filled = cv2.resize(filled, None, fx=stride, fy=stride, interpolation=cv2.INTER_NEAREST)
+    filled = np.ascontiguousarray(filled[: len(hidden), : hidden.shape[1]]).reshape(pixels.shape)
+    cv2.copyTo(pixels, (~hidden).view(np.uint8), filled)
     return filled
 
 # %% ../../nbs/14_inference/02_scene.ipynb #775dc385
@@ -61,7 +65,7 @@ class Scene:
         height, width = shape = image.shape[:2]
         if ignore is None or not ignore.any():
             return cls(shape, slice(0, height), slice(0, width))
-        left, top, wide, high = cv2.boundingRect((~ignore).view(np.uint8))
+        left, top, wide, high = cv2.boundingRect(np.ascontiguousarray(~ignore).view(np.uint8))
         rows, columns = slice(top, top + high), slice(left, left + wide)
         return cls(shape, rows, columns, (), ignore if ignore[rows, columns].any() else None)
 
@@ -98,6 +102,8 @@ class Scene:
         """The crop, or bilinear samples of it, with scene in place of all that is hidden."""
         if self.hidden is None:
             return samples
+        if samples.shape[:2] == self.size:
+            return _fill(samples, self.hidden)
         marks = self.hidden.view(np.uint8) * np.uint8(255)
         for rows, columns in self.boxes:  # with a rim, since compression blurs a box's edge
             top, left = max(0, rows.start - 2), max(0, columns.start - 2)

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..errors import DehazeError
+from ..networks.base import Network
 from ..networks.student import Student
 
 # %% ../../nbs/14_inference/02_tiling.ipynb #42c9826c
@@ -91,7 +92,7 @@ WHOLE_PIXELS = 2_500_000
 def run_padded(network: nn.Module, images: Tensor) -> Tensor:
     """Pad N x 3 x H x W pictures to the network's `multiple`, if it has one, run it, and crop."""
     padded = pad_to_multiple(images, getattr(network, "multiple", 1))
-    result = network(padded)
+    result = network(padded if isinstance(network, Network) else padded.contiguous())  # for `view`
     if not isinstance(result, Tensor) or result.shape != padded.shape:
         raise DehazeError(f"{type(network).__name__} must return one tensor of its input's shape")
     return result[..., : images.shape[2], : images.shape[3]]
