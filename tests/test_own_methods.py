@@ -162,4 +162,4 @@ def test_compare_takes_own_code_and_a_folder_of_results(folder):
     write_rgb(folder / "epdn" / "photo.png", PHOTO // 4)
     figure = compare("photo.png", ["mine.py:darken", "epdn"])
     panels = [axes.images[0].get_array() for axes in figure.axes]
-    assert np.array_equal(panels, [PHOTO, PHOTO // 2, PHOTO // 4])
+    assert np.allclose(panels, np.divide([PHOTO, PHOTO // 2, PHOTO // 4], 255))

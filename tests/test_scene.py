@@ -117,10 +117,11 @@ def test_a_flat_sky_is_no_bar_even_over_a_level_horizon(sky, skyline):
     assert find_scene(image).whole and find_scene(through_jpeg(image)).whole
 
 
-def test_nor_is_a_sliver_of_sky_thick_fog_or_a_blank_picture():
+def test_nor_is_a_sliver_of_sky_a_snowfield_thick_fog_or_a_blank_picture():
     depth = np.linspace(-1, 1, len(PHOTO), dtype=np.float32).clip(0)[:, None, None]
     fog = from_float(to_float(PHOTO) * depth / 3 + 0.8 * (1 - depth / 3))
-    for image in (under_a_sky(WHITE, 0, 20), fog, fog[::-1], np.rot90(fog), 0 * PHOTO):
+    snow = under_a_sky(WHITE, 0)[::-1]
+    for image in (under_a_sky(WHITE, 0, 20), snow, fog, fog[::-1], np.rot90(fog), 0 * PHOTO):
         assert find_scene(image).whole
 
 

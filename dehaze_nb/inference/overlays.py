@@ -51,6 +51,7 @@ def _shares(marks: Image, along: int) -> Image:
 # %% ../../nbs/14_inference/01_overlays.ipynb #6deba535
 _TOP, _LEFT, _BOTTOM, _RIGHT = range(4)
 _RINGING = 16
+_MID_GREY = 140
 
 
 def _from_side(pixels: Image, side: int) -> Image:
@@ -91,7 +92,7 @@ class _Band(NamedTuple):
 
     def is_dull(self) -> bool:
         """Whether it is grey, and darker than a sky would be."""
-        return self.level <= max(140, self.beyond) and np.ptp(to_float(self.pixel)) <= 0.07
+        return self.level <= max(_MID_GREY, self.beyond) and np.ptp(to_float(self.pixel)) <= 0.07
 
 
 def _band(image: Image, grid: Image, side: int) -> _Band | None:
@@ -133,9 +134,11 @@ def _sharpness(bands: list[_Band | None], side: int, length: int) -> float:
 
 
 def _may_stand_alone(band: _Band, side: int, length: int) -> bool:
-    """Whether no sky could look like this band, even in a picture that lies on its side."""
-    dull, shallow = band.is_dull(), band.depth <= length / 4
-    return side == _BOTTOM or ((dull and shallow) if side == _TOP else (dull or shallow))
+    """Whether neither sky nor flat ground could look like this band."""
+    shallow = band.depth <= length / 4
+    if side == _TOP:
+        return shallow and band.is_dull()
+    return shallow or (band.is_dull() and band.level <= _MID_GREY)
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #8566bc1f
 def _close_frame(bands: list[_Band | None], depths: list[int]) -> None:
