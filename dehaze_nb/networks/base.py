@@ -110,9 +110,10 @@ class MirrorConvolution(nn.Conv2d):
 # %% ../../nbs/12_networks/01_base.ipynb #1106926b
 NETWORKS = {  # name: (module in dehaze_nb.networks, class)
     "student": ("student", "Student"),
-    "fast": ("fast", "Fast"),
-    "scatter": ("teachers", "Scatter"),
-    "restorer": ("teachers", "Restorer"),
+    "fast2": ("fast", "Fast"),  # of the methods fast, scatter and restorer
+    "fast": ("retired", "GatedFast"),
+    "scatter": ("retired", "Scatter"),
+    "restorer": ("retired", "Restorer"),
     "ridcp": ("ridcp", "RIDCP"),
     "msbdn": ("msbdn", "MSBDN"),
     "enid": ("msbdn", "MSBDN"),  # a reconstruction

@@ -6,8 +6,8 @@
 __all__ = ['Teacher', 'Profile', 'Targets', 'make_targets', 'Distilled', 'distil']
 
 # %% ../../nbs/16_training/10_distillation.ipynb #9a996753
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -15,18 +15,16 @@ import torch
 
 from ..enhancement import Form, cpahe, enhance, fuse
 from ..files import digest, fingerprint
+from ..fingerprints import code_fingerprint
 from ..pictures import read_rgb
 from ..pictures.arrays import Image, shrink, to_array, to_tensor
-from ..pictures.io import derive
 from .engine import make_accelerator
 from .examples import Photos
+from .fast import FastSettings
 from .fusion_gan import Fusion, FusionUNet, train_fusion
-from dehaze_nb.training.student import (
-    NoisyStudentSettings,
-    StudentSettings,
-    blend_weights,
-    train_student,
-)
+from .map_recipe import Scenes
+from .stage import derive_pictures
+from .student import StudentSettings, train_student
 
 # %% ../../nbs/16_training/10_distillation.ipynb #4a12c709
 class Teacher(Protocol):
@@ -48,24 +46,18 @@ class Profile:
     teachers: tuple[str, str]  # names in the registry: the one fed X_en, the one fed X
     fusion: Fusion | None  # None trains the student on Y3
     student: StudentSettings
-    fast: StudentSettings
+    fast: FastSettings
     longest: int | None = None  # results of the teachers are reduced to this side
     # (0, 0) or (1, 1) leaves one teacher alone
     teacher_indices: tuple[int, int] = field(default=(0, 1), metadata={"stored_as": "seats"})
     enhanced: bool = True  # False feeds X to the first teacher too
     form: Form = "paper"
-    last_stage: float = 1.0  # the share that is kept of what a student's later stage changed
 
 # %% ../../nbs/16_training/10_distillation.ipynb #f0cbc250
 def _derive(
     sources: Sequence[Path], function: Callable[[Path], Image], key: str, cache: Path, label: str
 ) -> list[Path]:
-    """`derive`, shared out between the processes of a run."""
-    accelerator, folder = make_accelerator(), cache / "pictures"
-    share = sources[accelerator.process_index :: accelerator.num_processes]
-    derive(share, function, fingerprint(label, key), folder, label)
-    accelerator.wait_for_everyone()
-    return derive(sources, function, fingerprint(label, key), folder, label)
+    return derive_pictures(sources, function, key + code_fingerprint(Targets, cpahe), cache, label)
 
 
 @dataclass
@@ -161,21 +153,22 @@ def distil(
     profile: Profile,
     cache: Path,
     fast: bool = False,
+    depths: Mapping[Path, Path] | None = None,
+    skies: Mapping[Path, Path] | None = None,
 ) -> Distilled:
-    """Train the paper's student, or `fast`. Stages that `cache` already holds are not redone."""
+    """Train the paper's student, or `fast`. Stages that `cache` already holds are not redone.
+
+    `depths` and `skies` give the maps of those clear photos that have one.
+    """
+    if fast:
+        profile = replace(profile, fusion=None, longest=profile.fast.longest, student=profile.fast)
     targets = make_targets(hazy, clear, teachers, profile, cache)
-    settings = profile.fast if fast else profile.student
     reduced = _derive(hazy, lambda x: targets.reduce(read_rgb(x)), str(profile.longest), cache, "X")
-    sets = (Photos(p, settings.longest) for p in (reduced, targets.pictures(hazy)["Y_en"], clear))
+    sets = Photos(reduced), Photos(targets.pictures(hazy)["Y_en"]), Scenes(clear, depths, skies)
     origin = {
         "teachers": [
             [teachers[index].name, teachers[index].fingerprint] for index in profile.teacher_indices
         ],
         **{name: getattr(profile, name) for name in ("fusion", "enhanced", "form")},
     }
-    real, taught, unpaired = sets
-    weights = train_student(settings, real, taught, unpaired, cache, origin)
-    if isinstance(settings, NoisyStudentSettings) and settings.after and profile.last_stage != 1:
-        before = train_student(settings.after, real, taught, unpaired, cache, origin)
-        weights = blend_weights(before, weights, profile.last_stage)
-    return Distilled(weights, targets)
+    return Distilled(train_student(profile.student, *sets, cache, origin), targets)

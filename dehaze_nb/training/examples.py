@@ -15,11 +15,10 @@ import numpy as np
 from torch import Tensor
 
 from ..data.synthesis import PLAIN, RICH, Haze, add_haze
-from ..enhancement import enhance
 from ..errors import DehazeError
 from ..files import digest, fingerprint
 from ..pictures import read_rgb
-from ..pictures.arrays import Image, from_float, shrink, to_tensor
+from ..pictures.arrays import Image, shrink, to_tensor
 
 # %% ../../nbs/16_training/04_examples.ipynb #c6e0dc01
 class Photos:
@@ -113,7 +112,6 @@ class Synthesis:
     haze: Haze = RICH
     plain: float = 0.2
     clear: float = 0.15
-    enhanced: bool = False  # the input is X_en, for the teacher that is fed it
 
 
 @dataclass(frozen=True)
@@ -138,7 +136,4 @@ class SyntheticPairs:
         if kind >= 0:
             haze = PLAIN if kind < self.synthesis.plain else self.synthesis.haze
             hazy, clear, *_ = add_haze(clear, rng, depths[0] if depths else None, haze)
-        if self.synthesis.enhanced:
-            hazy = hazy if hazy.dtype == np.uint8 else from_float(hazy)
-            return tensors(photo=hazy, hazy=enhance(hazy), clear=clear)
         return tensors(hazy=hazy, clear=clear)

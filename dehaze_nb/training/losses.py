@@ -16,7 +16,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ..errors import DehazeError, require
 from ..networks.base import dark_channel
-from ..networks.teachers import ThumbnailReader, imagenet_scale
+from ..networks.reader import ThumbnailReader, imagenet_scale
 
 # %% ../../nbs/16_training/05_losses.ipynb #b5022055
 def dark_channel_loss(images: Tensor, window: int = 35) -> Tensor:

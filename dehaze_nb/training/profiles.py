@@ -9,65 +9,57 @@ __all__ = ['PROFILES', 'ABLATIONS', 'with_dark_channel']
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..data.synthesis import Haze
 from ..networks.base import Architecture
 from .distillation import Profile
 from .engine import Schedule
-from .examples import Crop, Synthesis
+from .examples import Crop
 from .fast import FastSettings
 from .fusion_gan import Fusion
 from .losses import RESNET
-from .objective import Objective
-from .student import NoisyStudentSettings, StudentSettings
+from .map_recipe import Samples, Weather
+from .student import StudentSettings
 
 # %% ../../nbs/16_training/14_profiles.ipynb #d075dfab
 _EPOCH = 4807 // 32
-_EQUATION_14 = Objective(pixel=10, perceptual=1, dark_channel=1, total_variation=1e-4)
 _FAST = FastSettings(
-    Architecture("fast"),
-    Schedule(5000, 16, 8e-4, clip=1.0),
-    Crop(128, cover=0.6),
-    Objective(pixel=3, edges=2),
+    Architecture("fast2"),
+    Schedule(7000, 12, 5e-4, seed=2, clip=0.5),
+    Samples(192, cover=0.45),
     real=0.5,
-    synthesis=Synthesis(Haze(density=(0.4, 4.5), dim=0.7, most_gain=7), plain=0.25, clear=0.25),
+    weather=Weather(clear=0.35, plain=0.27, equalised=0.35),
     varied=True,
-    longest=384,
     start="scatter",
 )
 _PAPER = Profile(
     ("ridcp", "enid"),
     Fusion(Schedule(200 * _EPOCH, 32, 1e-4, "linear"), Crop(320)),
-    StudentSettings(
-        Architecture("student"), Schedule(120 * _EPOCH, 32, 1e-4, "steps"), Crop(256), _EQUATION_14
-    ),
+    StudentSettings(Architecture("student"), Schedule(120 * _EPOCH, 32, 1e-4, "steps"), Crop(256)),
     _FAST,
 )
 
 # %% ../../nbs/16_training/14_profiles.ipynb #f3f68339
 _STUDENT = StudentSettings(
-    Architecture("student"),
-    Schedule(2600, 8, 6e-4, clip=10.0),
-    Crop(160),
-    replace(_EQUATION_14, features=RESNET, edges=30),
-    real=0.9,
-    synthesis=Synthesis(clear=1),
+    Architecture("student", {"working_size": 144}),
+    Schedule(3600, 8, 6e-4, clip=10.0),
+    Crop(96, cover=0.55),
+    replace(_PAPER.student.objective, features=RESNET, edges=10),
+    real=0.6,
+    weather=Weather(clear=0.25, plain=0, equalised=0.35),
     varied=True,
 )
-_NOISY = NoisyStudentSettings(**vars(_STUDENT))
 _SHIPPED = Profile(
     ("restorer", "scatter"),
-    Fusion(Schedule(600, 4, 4e-4, "linear"), Crop(128), 8, RESNET, anchor=100),
-    replace(_NOISY, schedule=Schedule(400, 8, 2e-4, seed=1, clip=10.0), after=_STUDENT),
+    Fusion(Schedule(400, 4, 4e-4, "linear"), Crop(96), 8, RESNET, anchor=100),
+    _STUDENT,
     _FAST,
-    longest=1024,
-    last_stage=0.7,
+    longest=192,
 )
 
 # %% ../../nbs/16_training/14_profiles.ipynb #324d6e0c
 _CPU = replace(
     _SHIPPED,
-    student=replace(_NOISY, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
-    fast=replace(_FAST, schedule=Schedule(1500, 16, 3e-4, clip=1.0), start="fast"),
+    student=replace(_STUDENT, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
+    fast=replace(_FAST, schedule=Schedule(1500, 12, 2e-4, clip=0.5), start="fast"),
 )
 _SECONDS = Schedule(3, 2, 1e-3)
 _SMOKE = Profile(
@@ -77,29 +69,25 @@ _SMOKE = Profile(
         Architecture("student", {"width": 2}),
         _SECONDS,
         Crop(32),
-        replace(_EQUATION_14, features="untrained"),
+        replace(_PAPER.student.objective, features="untrained"),
     ),
     replace(
         _FAST,
-        architecture=Architecture("fast", {"width": 8, "size": 32}),
+        architecture=Architecture("fast2", {"width": 8, "size": 32}),
         schedule=_SECONDS,
-        crop=Crop(32, 0.6),
+        crop=Samples(64),
         start=None,
+        longest=128,
     ),
     longest=128,
 )
 PROFILES = {"paper": _PAPER, "shipped": _SHIPPED, "cpu": _CPU, "smoke": _SMOKE}
 
 # %% ../../nbs/16_training/14_profiles.ipynb #80d751c6
-def _darkened(settings: StudentSettings, weight: float) -> StudentSettings:
-    if isinstance(settings, NoisyStudentSettings) and settings.after:
-        settings = replace(settings, after=_darkened(settings.after, weight))
-    return replace(settings, objective=replace(settings.objective, dark_channel=weight))
-
-
 def with_dark_channel(profile: Profile, weight: float) -> Profile:
-    """The profile with another lambda_dcp, in every stage of its student."""
-    return replace(profile, student=_darkened(profile.student, weight))
+    """The profile with another lambda_dcp."""
+    objective = replace(profile.student.objective, dark_channel=weight)
+    return replace(profile, student=replace(profile.student, objective=objective))
 
 
 ABLATIONS: dict[str, Callable[[Profile], Profile]] = {
