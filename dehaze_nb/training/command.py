@@ -94,6 +94,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--variant", help="dad: full (the default), SYN, SYN+U, R2S+U or S2R")
     add("--pairs", **folders, help="dad: ready-made synthetic pairs, such as RESIDE's ITS")
     add("--depth", type=Path, metavar="DIR", help="depth pictures, named as their photos")
+    add("--sky", type=Path, metavar="DIR", help="dual_teacher, teacher: sky masks, named likewise")
     add("--test", **folders, default=[], help="test pictures: photos that show them are dropped")
     add("--steps", type=_positive, help="steps of every stage, in place of the profile's")
     add("--batch", type=_positive, help="batch of every stage, in place of the profile's")
@@ -112,7 +113,8 @@ _OPTIONS: dict[str, Sequence[str]] = {
     "network": ["teacher"],
     "variant": ["dad"],
     "pairs": ["dad"],
-    "depth": ["teacher", "dad", "aod", "ssid", "enid"],
+    "depth": _UNPAIRED,
+    "sky": ["dual_teacher", "teacher"],
 }
 
 
@@ -232,23 +234,29 @@ def _train(
 ) -> Path:
     from dehaze_nb.inference.methods import load_for_tables
     from dehaze_nb.training import baselines, dad, distillation, teachers
+    from dehaze_nb.training.map_recipe import Scenes
 
     run, cache = arguments.output, arguments.output / "stages"
-    if arguments.recipe == "dual_teacher":
-        first, second = (
-            load_for_tables(*split_weights(name), arguments.device) for name in settings.teachers
-        )
-        fast = arguments.student == "fast"
-        return distillation.distil(hazy, clear, (first, second), settings, cache, fast).weights
     if arguments.recipe == "dad":
         photos = [*clear, *hazy, *(pair.path for pair in pairs)]
         depths = _maps(photos, arguments.depth, "depth", run)
         return dad.train_dad(settings, clear, hazy, cache, pairs, depths).weights
     depths = _maps(clear, arguments.depth, "depth", run)
+    skies = _maps(clear, arguments.sky, "sky", run)
+    if arguments.recipe == "dual_teacher":
+        first, second = (
+            load_for_tables(*split_weights(name), arguments.device) for name in settings.teachers
+        )
+        fast, pair = arguments.student == "fast", (first, second)
+        return distillation.distil(hazy, clear, pair, settings, cache, fast, depths, skies).weights
+    if isinstance(settings, teachers.MapTeacher):
+        return teachers.train_teacher(settings, Scenes(clear, depths, skies), cache)
+    if skies:
+        raise DehazeError("of the teachers, only scatter and restorer take --sky")
     if arguments.recipe in ("ssid", "enid"):
         train = baselines.train_ssid if arguments.recipe == "ssid" else baselines.train_enid
         return train(settings, clear, cache, hazy, depths)
-    return teachers.train_supervised(settings, clear, cache, hazy, depths)
+    return teachers.train_supervised(settings, clear, cache, depths)
 
 
 def _deliver(arguments: Namespace, results: Sequence[Path]) -> "dict[str, Function]":
@@ -262,7 +270,8 @@ def _deliver(arguments: Namespace, results: Sequence[Path]) -> "dict[str, Functi
     if method and arguments.weights:
         rows["start"] = load(method, arguments.weights, device)
     for weights in results:
-        name = weights.stem if method else load_weights(weights).architecture.name
+        stored = None if method else load_weights(weights)
+        name = stored.training.get("method", stored.architecture.name) if stored else weights.stem
         if name in METHODS and METHODS[name].weights == "shipped":
             rows[f"shipped {name}"] = load(name, device=device)
         with atomic_write(target := arguments.output / f"{name}.safetensors") as copy:
@@ -279,7 +288,7 @@ def _run(arguments: Namespace) -> None:
     from dehaze_nb.training.paired import train_paired
 
     settings, paired = _settings(arguments), arguments.recipe == "paired"
-    if not paired and not arguments.hazy and getattr(settings, "real", True):
+    if not arguments.hazy and arguments.recipe not in ("paired", "teacher", "aod"):
         raise DehazeError("this recipe needs real hazy photos: pass --hazy DIR")
     if not paired and not arguments.clear and not arguments.pairs:
         raise DehazeError("training needs clear photos: pass --clear DIR, or --pairs DIR for dad")

@@ -166,6 +166,7 @@ def distil(
     reduced = _derive(hazy, lambda x: targets.reduce(read_rgb(x)), str(profile.longest), cache, "X")
     sets = Photos(reduced), Photos(targets.pictures(hazy)["Y_en"]), Scenes(clear, depths, skies)
     origin = {
+        "method": "fast" if fast else profile.student.architecture.name,
         "teachers": [
             [teachers[index].name, teachers[index].fingerprint] for index in profile.teacher_indices
         ],

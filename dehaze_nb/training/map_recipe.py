@@ -17,7 +17,14 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.optim import Adam, Optimizer
 
-from ..data.weather import Scene, add_caption, describe_scene, fog_pair, plain_pair, spoil
+from dehaze_nb.data.weather import (
+    ClearScene,
+    add_caption,
+    describe_scene,
+    fog_pair,
+    plain_pair,
+    spoil,
+)
 from ..enhancement import enhance
 from ..errors import DehazeError
 from ..files import digest, fingerprint
@@ -41,9 +48,9 @@ class Scenes:
         if not paths:
             raise DehazeError("there are no pictures to train on")
         self.paths, self.maps = list(paths), (dict(depths or {}), dict(skies or {}))
-        self._kept: dict[Path, tuple[Scene, float]] = {}
+        self._kept: dict[Path, tuple[ClearScene, float]] = {}
 
-    def _read(self, path: Path) -> tuple[Scene, float]:
+    def _read(self, path: Path) -> tuple[ClearScene, float]:
         if path in self._kept:
             return self._kept[path]
         maps = (to_float(read_rgb(of[path])[..., 0]) if path in of else None for of in self.maps)
@@ -53,7 +60,7 @@ class Scenes:
             self._kept[path] = read
         return read
 
-    def draw(self, rng: np.random.Generator, most_mist: float) -> Scene:
+    def draw(self, rng: np.random.Generator, most_mist: float) -> ClearScene:
         """A random scene with no more mist than that, unless five tries find none."""
         for index in rng.integers(len(self.paths), size=5):
             scene, mist = self._read(self.paths[index])
@@ -106,7 +113,7 @@ class Weather:
     def pair(self, scenes: Scenes, crop: Crop, rng: np.random.Generator) -> Batch:
         """One example."""
         kind = rng.random() - self.clear
-        scene = Scene(*crop(rng, *scenes.draw(rng, 0.24 if kind < self.plain else 0.14)))
+        scene = ClearScene(*crop(rng, *scenes.draw(rng, 0.24 if kind < self.plain else 0.14)))
         if kind < 0:
             curve = np.linspace(0, 1, 256) ** rng.uniform(0.85, 1.25) * rng.uniform(0.9, 1.05)
             photo = target = cv2.LUT(scene.photo, from_float(curve))
