@@ -1,17 +1,22 @@
-"""Run a few steps of one stage of the `paper` profile, and print what they cost.
+"""Print what a step of each stage of the `paper` profile costs.
 
-    python scripts/rehearse_stages.py STAGE [--batch N] [--steps N]
+    python scripts/rehearse_stages.py                  # count all stages, on any machine
+    python scripts/rehearse_stages.py STAGE --steps 3  # run one, on the best device
 
-Networks, batch, crop and precision are the real ones; pictures and VGG19 are random, so nothing is
-downloaded or written. Each stage needs a process of its own, since a peak cannot be reset.
+Networks, batch and crop are the real ones; pictures and VGG19 are random, so nothing is downloaded
+or written. Counting runs a step on tensors without data, in float32, and adds up those that are
+alive at once. It leaves out the workspace of the convolutions.
 """
 
 import argparse
 import time
+import weakref
 from unittest.mock import patch
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
+import torch.fx.experimental._config
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 from torchvision.models import vgg19
 
 from dehaze_nb.training import baselines, dad_recipes, engine, hardware
@@ -56,43 +61,79 @@ STAGES = {  # name: (what holds its schedule, what holds its crop, its recipe)
 PICTURES = "first second fused clear hazy photo synthetic real middle middle_clear"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stage", choices=STAGES)
-    parser.add_argument("--batch", type=int, help="default: the profile's")
-    parser.add_argument("--steps", type=int, default=3, help="the first is counted, and not timed")
-    arguments = parser.parse_args()
-    scheduled, cropped, make_recipe = STAGES[arguments.stage]
-    size, side = arguments.batch or scheduled.schedule.batch, cropped.crop.size
-    accelerator = hardware.make_accelerator()
-    with patch("torchvision.models.vgg19", lambda weights: vgg19()):
-        recipe = make_recipe().to(accelerator.device, memory_format=torch.channels_last).train()
-    optimizers = recipe.optimizers(scheduled.schedule.rate)
+class Tally(TorchDispatchMode):
+    """The work done and the peak size of the tensors made. Flags have no data, and are true."""
 
-    def example(rng):
-        pictures = dict(zip(PICTURES.split(), torch.rand(10, 3, side, side), strict=True))
-        pictures |= {key: torch.rand(1, side, side) for key in ("depth", "real_depth")}
-        flagged = isinstance(recipe, ObjectiveRecipe)
-        return pictures | ({"real": torch.tensor(arguments.stage == "student")} if flagged else {})
+    def __init__(self):
+        super().__init__()
+        self.sizes, self.peak, self.work = {}, 0, 0
 
-    def step(batch):
-        engine._step(recipe, optimizers, batch, scheduled.schedule.clip, accelerator)
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        if function is torch.ops.aten._local_scalar_dense.default and arguments[0].is_meta:
+            return 1.0 if arguments[0].is_floating_point() else 1
+        result = function(*arguments, **options or {})
+        if formula := flop_registry.get(function.overloadpacket):
+            self.work += formula(*arguments, **options or {}, out_val=result)
+        for tensor in result if isinstance(result, tuple | list) else [result]:
+            if (
+                torch.is_tensor(tensor)
+                and id(storage := tensor.untyped_storage()) not in self.sizes
+            ):
+                self.sizes[id(storage)] = storage.nbytes()
+                weakref.finalize(storage, self.sizes.pop, id(storage))
+        self.peak = max(self.peak, sum(self.sizes.values()))
+        return result
 
-    batch = next(hardware.load_batches(example, 0, range(1), size, True, 0))
-    with FlopCounterMode(display=False) as counter:
-        step(batch)
-    began = time.perf_counter()
-    for _ in range(arguments.steps - 1):
-        step(batch)
-    seconds = (time.perf_counter() - began) / max(1, arguments.steps - 1)
-    moments = [t for o in optimizers.values() for s in o.state.values() for t in s.values()]
-    saved = sum(tensor.nbytes for tensor in [*recipe.state_dict().values(), *moments])
+
+def prepare(stage, size, device):
+    """A stage's recipe, its optimisers and a batch."""
+    scheduled, cropped, make_recipe = STAGES[stage]
+    size, side = size or scheduled.schedule.batch, cropped.crop.size
+    with torch.device(device), patch("torchvision.models.vgg19", lambda weights: vgg19()):
+        recipe = make_recipe().to(memory_format=torch.channels_last).train()
+        batch = {key: torch.rand(size, 3, side, side) for key in PICTURES.split()}
+        batch |= {key: torch.rand(size, 1, side, side) for key in ("depth", "real_depth")}
+        if isinstance(recipe, ObjectiveRecipe):
+            batch["real"] = torch.ones(size, dtype=torch.bool)
+    print(f"{stage}, batch {size}, crop {side}:", end=" ", flush=True)
+    return recipe, recipe.optimizers(scheduled.schedule.rate), batch
+
+
+def count(stage, size):
+    torch.fx.experimental._config.meta_nonzero_assume_all_nonzero = True
+    with Tally() as live:
+        recipe, optimizers, batch = prepare(stage, size, "meta")
+        live.peak = 0
+        trained = {
+            k: [p for g in o.param_groups for p in g["params"]] for k, o in optimizers.items()
+        }
+        for name, terms in recipe.updates(batch):
+            sum(terms.values()).backward(inputs=[p for p in trained[name] if p.requires_grad])
+    moments = 2 * sum(p.nbytes for group in trained.values() for p in group)
+    saved = moments + sum(tensor.nbytes for tensor in recipe.state_dict().values())
     print(
-        f"{arguments.stage}: batch {size}, crop {side}, {hardware.precision()} on "
-        f"{accelerator.device}: {counter.get_total_flops() / size / 1e9:.0f} GFLOP an example, "
-        f"{seconds:.2f} s a step, checkpoint {saved / 1e9:.2f} GB, peak {hardware.peak_memory()}"
+        f"{live.work / len(batch['clear']) / 1e9:.0f} GFLOP an example, "
+        f"peak {(live.peak + moments) / 1e9:.1f} GB, checkpoint {saved / 1e9:.2f} GB"
     )
 
 
+def run(stage, size, steps):
+    accelerator = hardware.make_accelerator()
+    recipe, optimizers, batch = prepare(stage, size, accelerator.device)
+    for _ in range(steps):
+        began = time.perf_counter()
+        engine._step(recipe, optimizers, batch, STAGES[stage][0].schedule.clip, accelerator)
+    seconds, where = time.perf_counter() - began, f"{hardware.precision()} on {accelerator.device}"
+    print(f"{where}, last step {seconds:.2f} s, peak {hardware.peak_memory()}")
+
+
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stage", nargs="?", choices=STAGES)
+    parser.add_argument("--batch", type=int, help="default: the profile's")
+    parser.add_argument("--steps", type=int, help="run this many steps of STAGE")
+    given = parser.parse_args()
+    if given.steps and not given.stage:
+        parser.error("--steps needs a STAGE, since a process has only one peak")
+    for stage in [given.stage] if given.stage else STAGES:
+        run(stage, given.batch, given.steps) if given.steps else count(stage, given.batch)

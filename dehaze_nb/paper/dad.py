@@ -22,7 +22,6 @@ from ..data.sets import hazerd_haze
 from ..data.synthesis import PLAIN, Hazed, add_haze
 from ..evaluation.tables import Column, NotRun, Row, Table
 from ..inference.dehazer import Dehazer
-from ..inference.methods import load
 from .figures import Diagram
 from .study import Study
 from ..pictures import write_rgb
@@ -59,13 +58,13 @@ class DadExperiments:
 
     def full(self) -> dict[str, Dehazer]:
         """Both dehazers of the full method."""
-        real, synthetic = map(load, self.stages.joint())
+        real, synthetic = map(self.study.load, self.stages.joint())
         return {FULL_SYNTHETIC: synthetic, FULL_REAL: real}
 
     def variants(self) -> dict[str, Dehazer]:
         """Every second-stage mix, and then the full method."""
         return {
-            name: load(self.stages.dehazer(mix)) for name, mix in DOMAIN_MIXES.items()
+            name: self.study.load(self.stages.dehazer(mix)) for name, mix in DOMAIN_MIXES.items()
         } | self.full()
 
     def record(self) -> dict[str, Any]:
@@ -95,7 +94,7 @@ def compared_methods(study: Study) -> dict[str, Dehazer | NotRun]:
     methods = study.methods(*RIVALS, "dad", *stand_ins)
     if study.profile != "cpu":
         methods[TRAINED_HERE] = study.attempt(lambda: DadExperiments(study).full()[FULL_REAL])
-    return methods
+    return study.with_extras(methods)
 
 # %% ../../nbs/18_paper/07_dad.ipynb #e00de290
 def hazed_samples(study: Study) -> list[Hazed]:

@@ -17,20 +17,20 @@ import numpy as np
 
 from ..evaluation.tables import NotRun
 from ..files import digest, fingerprint
+from ..fingerprints import code_fingerprint
 from ..inference.dehazer import Dehazer
-from ..inference.methods import load
 from ..networks.base import Architecture
 from .study import Study
 from ..pictures import read_rgb
 from ..pictures.arrays import Image, shrink
-from ..pictures.io import derive
 from ..training.distillation import Profile, Targets, distil, make_targets
 from ..training.engine import Schedule
 from ..training.examples import Crop
 from ..training.fusion_gan import Fusion
 from ..training.losses import RESNET
 from ..training.objective import Objective
-from ..training.profiles import PROFILES
+from ..training.profiles import ABLATIONS, PROFILES, with_dark_channel
+from ..training.stage import derive_pictures, with_schedules
 from ..training.student import StudentSettings
 
 # %% ../../nbs/18_paper/06_dual_teacher.ipynb #ed30e557
@@ -47,6 +47,10 @@ NARROW = replace(
 )
 NARROW_PHOTOS = {"hazy": 60, "clear": 15}  # at most, from each set in the role
 NARROW_SIDE = 320
+
+
+def _reduced(photo: Path) -> Image:
+    return shrink(read_rgb(photo), NARROW_SIDE)
 
 # %% ../../nbs/18_paper/06_dual_teacher.ipynb #f9c5bc06
 @dataclass(frozen=True)
@@ -73,8 +77,44 @@ class Experiments:
         if study.profile != "cpu":
             return study.training_paths(role)[: 4 if study.rehearse else None]
         parts = [study.training_set(data.subset(NARROW_PHOTOS[role])) for data in study.sets(role)]
-        paths, folder = [path for part in parts for path in part.paths], study.cache / "reduced"
-        return derive(paths, lambda p: shrink(read_rgb(p), NARROW_SIDE), str(NARROW_SIDE), folder)
+        paths = [path for part in parts for path in part.paths]
+        return derive_pictures(paths, _reduced, code_fingerprint(_reduced), study.cache, "reduced")
+
+    def components(self) -> dict[str, Profile]:
+        """Figure 6: the method without each component, and whole with several seeds."""
+        base, (first, second) = self.base, map(self.study.label, self.base.teachers)
+        ablations = {
+            f"w/o {second}": "without_second_teacher",
+            f"w/o {first}": "without_first_teacher",
+            "w/o enhancement": "without_enhancement",
+            "w/o GAN": "without_gan",
+            "w/o dark-channel loss": "without_dark_channel",
+        }
+        variants = {label: ABLATIONS[name](base) for label, name in ablations.items()}
+        seeds = [1] if self.study.trial else [1, 2]
+        repeats = {f"Full, seed {seed}": with_schedules(base, seed=seed) for seed in seeds}
+        return variants | {"Full": base} | repeats
+
+    def fusion_weights(self) -> dict[str, Profile]:
+        """Figure 7: the fusion network by λ_vgg. These need no student."""
+        base, weights = self.base, [1.0, 2.0] if self.study.trial else [0.1, 1.0, 2.0, 10.0]
+        assert base.fusion is not None
+        fusions = {f"λ_vgg = {w:g}": replace(base.fusion, perceptual=w) for w in weights}
+        return {label: replace(base, fusion=fusion) for label, fusion in fusions.items()}
+
+    def dark_channel_weights(self) -> dict[str, Profile]:
+        """Figure 8: the student by λ_dcp."""
+        weights = [1e-3, 1] if self.study.trial else [1e-5, 1e-3, 1, 10]
+        return {f"λ_dcp = {weight:g}": with_dark_channel(self.base, weight) for weight in weights}
+
+    def teacher_pairs(self) -> dict[str, Profile]:
+        """Figure 9: other teachers, and then the usual two."""
+        study, base = self.study, self.base
+        others = ("psd_ffanet", "ffanet") if study.profile == "paper" else ("ssid_narrow", "aod")
+        return {
+            "Taught by " + " and ".join(map(study.label, pair)): replace(base, teachers=pair)
+            for pair in (others, base.teachers)
+        }
 
     def _arguments(self, profile: Profile) -> Any:
         teachers = tuple(self.study.load(name) for name in profile.teachers)
@@ -90,7 +130,7 @@ class Experiments:
 
     def student(self, profile: Profile) -> Dehazer | NotRun:
         """A variant's student, or what its training lacks."""
-        return self.study.attempt(lambda: load(self.weights(profile)))
+        return self.study.attempt(lambda: self.study.load(self.weights(profile)))
 
     def record(self) -> dict[str, Any]:
         """The base settings and what they were trained on, for an output's provenance."""
@@ -129,7 +169,7 @@ def compared_methods(study: Study) -> dict[str, Dehazer | NotRun]:
     if study.profile != "cpu":
         experiments = Experiments(study)
         methods[TRAINED_HERE] = experiments.student(experiments.base)
-    return methods
+    return study.with_extras(methods)
 
 # %% ../../nbs/18_paper/06_dual_teacher.ipynb #994e1be0
 @dataclass(frozen=True)
@@ -144,7 +184,11 @@ class Stage:
         targets, folder = self.targets, self.targets.fusion_folder
         run = folder and digest(folder / "losses.csv")
         return fingerprint(
-            [t.fingerprint for t in targets.teachers], targets.profile, run, self.label
+            [t.fingerprint for t in targets.teachers],
+            targets.profile,
+            run,
+            self.label,
+            code_fingerprint(Targets),
         )
 
     def apply(self, image: Image, source: Path) -> Image:

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DEVICE', 'PRECISION', 'Batch', 'Examples', 'set_hardware', 'use_hardware', 'make_accelerator', 'precision',
-           'peak_memory', 'usable_cores', 'loader_threads', 'load_batches']
+           'peak_memory', 'loader_threads', 'load_batches']
 
 # %% ../../nbs/16_training/01_hardware.ipynb #8d2eb5fc
 import os
@@ -21,6 +21,7 @@ from accelerate import Accelerator
 from torch import Tensor
 from torch.utils.data import default_collate
 
+from ..cores import usable_cores
 from ..errors import DehazeError
 from ..inference.inputs import choose_device
 
@@ -88,11 +89,6 @@ def peak_memory() -> dict[str, float]:
 # %% ../../nbs/16_training/01_hardware.ipynb #2d93745b
 Batch = dict[str, Tensor]
 Examples = Callable[[np.random.Generator], Batch]
-
-
-def usable_cores() -> int:
-    """The cores that the scheduler gave this job, which may be few of the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def loader_threads() -> int:

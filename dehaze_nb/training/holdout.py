@@ -8,13 +8,12 @@ __all__ = ['Item', 'readable', 'hold_out']
 # %% ../../nbs/16_training/19_holdout.ipynb #4dd21728
 import zlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from ..cores import in_parallel, usable_cores
 from ..errors import DehazeError, say
 from ..progress import progress
-from .hardware import usable_cores
 
 # %% ../../nbs/16_training/19_holdout.ipynb #954e6d2d
 Item = TypeVar("Item")
@@ -30,10 +29,8 @@ def readable(items: Sequence[Item], read: Callable[[Item], object]) -> list[Item
             return str(error)
         return ""
 
-    with ThreadPoolExecutor(min(16, usable_cores())) as pool:
-        problems = list(
-            progress(pool.map(problem, items), "reading", total=len(items), leave=False)
-        )
+    found = in_parallel(problem, items, min(16, usable_cores()))
+    problems = list(progress(found, "reading", total=len(items), leave=False))
     for line in filter(None, problems):
         say(f"left out: {line}")
     if items and all(problems):
