@@ -35,6 +35,8 @@ def trained(path="half.pth"):
     network.load_state_dict(torch.load(path))
     return network
 
+instance = Net()
+
 def darken(image):
     return image // 2
 
@@ -91,6 +93,7 @@ def test_a_weight_file_never_runs_the_code_that_it_names(folder):
     ("arguments", "message"),
     [
         (["mine.py:Net"], "random weights"),
+        (["mine.py:instance"], "random weights"),
         (["mine.py:net"], "defines no class or function named net"),
         (["mine.py"], "as mine.py:Name"),
         (["yours.py:Net"], "yours.py is not a file"),

@@ -139,9 +139,9 @@ def build_ready(name: str) -> Any:
         return model
     import torch
 
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(torch.initial_seed() ^ 1)
-        again = build(name)
+    if is_module(resolve(name)) and (home := name.rpartition(":")[0]).endswith(".py"):
+        del sys.modules[_run_file(Path(home).expanduser()).__name__]  # the file itself builds it
+    again = build(name)
     if not all(map(torch.equal, model.parameters(), again.parameters())):
         raise DehazeError(f"{name} starts from random weights; pass its own with --weights")
     return model
