@@ -117,12 +117,16 @@ def test_a_flat_sky_is_no_bar_even_over_a_level_horizon(sky, skyline):
     assert find_scene(image).whole and find_scene(through_jpeg(image)).whole
 
 
-def test_nor_is_a_sliver_of_sky_a_snowfield_thick_fog_or_a_blank_picture():
+def test_nor_is_a_sliver_of_sky_a_snowfield_or_thick_fog():
     depth = np.linspace(-1, 1, len(PHOTO), dtype=np.float32).clip(0)[:, None, None]
     fog = from_float(to_float(PHOTO) * depth / 3 + 0.8 * (1 - depth / 3))
     snow = under_a_sky(WHITE, 0)[::-1]
-    for image in (under_a_sky(WHITE, 0, 20), snow, fog, fog[::-1], np.rot90(fog), 0 * PHOTO):
+    for image in (under_a_sky(WHITE, 0, 20), snow, fog, fog[::-1], np.rot90(fog)):
         assert find_scene(image).whole
+
+
+def test_a_blank_picture_shows_no_scene():
+    assert find_scene(0 * PHOTO + 90).empty
 
 
 def test_a_white_frame_is_closed_across_a_blown_out_sky():

@@ -132,6 +132,8 @@ def find_scene(image: Image, ignore: Image | None = None) -> Scene:
     if min(scene.size) < _LEAST_SIDE:
         return scene
     inner = scene.fill(scene.crop(image))
+    if (inner[0, ::16] == inner[0, 0]).all() and (inner == inner[0, 0]).all():  # a blank shows none
+        return replace(scene, rows=slice(0, 0))
     grid = take_grid(inner)
     for _ in range(3):
         top, left, bottom, right = depths = find_bars(inner, grid)

@@ -7,17 +7,19 @@ __all__ = ['thicken', 'FastSettings']
 
 # %% ../../nbs/16_training/13_fast.ipynb #ed02a77a
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
-from ..data.weather import spoil
+from ..data.weather import ClearScene, spoil, sunny_pair
 from ..haze import estimate_airlight
 from ..networks.base import Network
 from ..pictures.arrays import Image, shrink, to_float
-from .engine import Batch, Recipe
+from .engine import Batch, Examples, Recipe
 from .examples import Photos, vary
-from .map_recipe import MapRecipe, finish_pair
+from .map_recipe import MapRecipe, Scenes, finish_pair
+from .objective import Mixture
 from .student import StudentSettings
 
 # %% ../../nbs/16_training/13_fast.ipynb #3344adad
@@ -32,6 +34,7 @@ class FastSettings(StudentSettings):
     """Settings of `fast`'s training. Its loss is `MapRecipe`'s, so `objective` plays no part."""
 
     longest: int = 768  # the side to which its targets are reduced
+    sunny: float = 0.07  # the share of all examples that are mostly clear sky
 
     def real_pair(self, hazy: Photos, targets: Photos, rng: np.random.Generator) -> Batch:
         index = hazy.draw(rng)
@@ -44,6 +47,15 @@ class FastSettings(StudentSettings):
         if rng.random() < 0.35:
             photo = thicken(photo, rng.uniform(0.55, 1))
         return finish_pair(rng, spoil(photo, rng), target)
+
+    def sunny_example(self, clear: Scenes, rng: np.random.Generator) -> Batch:
+        """A large clear sky over a clear scene."""
+        scene = ClearScene(*self.crop(rng, *clear.draw(rng, 0.24)))
+        return finish_pair(rng, *sunny_pair(scene, rng))
+
+    def examples(self, hazy: Photos, targets: Photos, clear: Scenes) -> Examples:
+        others = super().examples(hazy, targets, clear)
+        return Mixture(others, partial(self.sunny_example, clear), 1 - self.sunny)
 
     def recipe(self, network: Network) -> Recipe:
         return MapRecipe(network)
