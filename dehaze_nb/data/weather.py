@@ -161,7 +161,7 @@ def spoil(picture: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.5:
         large = cv2.resize(picture[..., ::-1], None, fx=2, fy=2, interpolation=cv2.INTER_NEAREST)
         _, data = cv2.imencode(".jpg", large, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))])
-        picture = shrink(np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)), len(large) // 2)
+        picture = shrink(np.asarray(cv2.imdecode(data, cv2.IMREAD_COLOR_RGB)), max(picture.shape))
     return picture
 
 
