@@ -9,13 +9,14 @@ from generated import generate_weights
 
 import dehaze_nb
 from dehaze_nb.cli import main
+from dehaze_nb.evaluation.benchmark import Trial, measure_here
 from dehaze_nb.inference.methods import load
 from dehaze_nb.inference.runtime import start_session
 from dehaze_nb.samples import sample
 
 
 @pytest.mark.parametrize(("name", "strength"), [("fast", 1), ("student", 1.5)])
-def test_the_graph_equals_python_at_any_size(name, strength, tmp_path):
+def test_the_graph_equals_python_at_any_size(name, strength, tmp_path, monkeypatch):
     method = name if name == "fast" else str(generate_weights(tmp_path, name))
     path, dehazer = tmp_path / "out" / "model.onnx", load(method, device="cpu")
     command = ["export", "--method", method, "--strength", str(strength), "-o", str(path)]
@@ -28,3 +29,6 @@ def test_the_graph_equals_python_at_any_size(name, strength, tmp_path):
             for given, result in zip(batch, *session.run(None, {"image": batch}), strict=True):
                 assert cv2.absdiff(result, dehazer(given, strength)).max() <= 1
     assert main(command) == 1, "an existing file is not replaced"
+    monkeypatch.setattr("dehaze_nb.inference.export.export_graph", lambda _: path.read_bytes())
+    cost = measure_here(Trial(method, 64, 48, seconds=0, case="onnx"))
+    assert cost.baseline == "python" and cost.seconds > 0 and cost.peak_megabytes is None

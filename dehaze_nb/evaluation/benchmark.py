@@ -26,6 +26,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from ..cores import usable_cores
 from ..errors import DehazeError
 from ..inference.batch import dehaze_files
 from ..inference.dehazer import Dehazer
@@ -179,7 +180,7 @@ def _folder(trial: Trial, dehazer: Dehazer, folder: Path) -> _Race:
         write_rgb(source, photo)
 
     def copy() -> None:
-        with ThreadPoolExecutor(cv2.getNumThreads()) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             list(
                 pool.map(
                     lambda path: write_picture(output / path.name, read_picture(path)), sources

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, cast, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast, overload
 
 import cv2
 import numpy as np
@@ -85,6 +85,11 @@ def _kind(model: Model) -> Kind:
     return "maps" if isinstance(model, MapNetwork) else "network"
 
 # %% ../../nbs/14_inference/05_dehazer.ipynb #e6ee7d28
+class _Options(TypedDict, total=False):
+    mask: Any
+    order: Order
+
+
 @dataclass(frozen=True, eq=False)
 class Dehazer:
     """A method, ready to call. `load` makes one, with its network on `device` and in eval mode."""
@@ -132,12 +137,19 @@ class Dehazer:
         return 2 * cast("MapNetwork", self.model).size if self.description.kind == "maps" else None
 
     @overload
-    def __call__(self, image: Image, strength: float = 1.0, **options: Any) -> Image: ...
-    @overload
-    def __call__(self, image: "Tensor", strength: float = 1.0, **options: Any) -> "Tensor": ...
+    def __call__(
+        self, image: Image, strength: float = 1.0, **options: Unpack[_Options]
+    ) -> Image: ...
     @overload
     def __call__(
-        self, image: str | os.PathLike[str] | PIL.Image.Image, strength: float = 1.0, **options: Any
+        self, image: "Tensor", strength: float = 1.0, **options: Unpack[_Options]
+    ) -> "Tensor": ...
+    @overload
+    def __call__(
+        self,
+        image: str | os.PathLike[str] | PIL.Image.Image,
+        strength: float = 1.0,
+        **options: Unpack[_Options],
     ) -> PIL.Image.Image: ...
     def __call__(
         self, image: Any, strength: float = 1.0, *, mask: Any = None, order: Order = "rgb"

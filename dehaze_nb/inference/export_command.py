@@ -19,6 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="such as fast.onnx")
     add("--method", metavar="NAME", help="fast (the default) or student")
     add("--weights", metavar="FILE", help="weights in place of the method's usual ones")
+    add("--working-size", metavar="N|native", help="as for 'dehaze run'; fixed in the graph")
     add("--strength", type=float, default=1.0, help="fixed in the graph (default: 1)")
     add("--overwrite", action="store_true", help="replace the file if it exists")
 
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> int:
     from dehaze_nb.inference.export import export_onnx
     from dehaze_nb.inference.methods import load
 
-    dehazer = load(arguments.method, arguments.weights, "cpu")
+    dehazer = load(arguments.method, arguments.weights, "cpu", arguments.working_size)
     levels = export_onnx(dehazer, arguments.output, arguments.strength, arguments.overwrite)
     print(
         f"{dehazer.label} exported; its largest difference from Python on a sample is {levels}/255"

@@ -10,6 +10,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import NamedTuple, Self
@@ -105,7 +106,9 @@ def _share(work: Callable[[list[_Band]], None], stripes: list[list[_Band]], thre
         for stripe in waiting:
             work(stripe)
 
-    helpers = [_helpers(os.getpid()).submit(take) for _ in stripes[1:threads]]
+    helpers = []
+    with suppress(RuntimeError):  # pools take no work once the main thread has ended
+        helpers = [_helpers(os.getpid()).submit(take) for _ in stripes[1:threads]]
     take()
     for helper in helpers:
         if not helper.cancel():
