@@ -164,7 +164,7 @@ def _ready(found: _Found, device: Device, **changes: Any) -> Dehazer:
 
         model.to(chosen, torch.float32).eval().requires_grad_(False)
         if method.weights == "shipped":
-            model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            model.to(memory_format=torch.channels_last)
     elif fits:
         model = partial(model, steps=description.fitting_steps, device=chosen)  # type: ignore
     return Dehazer(name, method.label, model, fingerprint(name, version), chosen, description)

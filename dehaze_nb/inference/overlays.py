@@ -39,14 +39,14 @@ def _near(pixels: Image, colour: Sequence[int], tolerance: int) -> Image:
     """255 where luma is within `tolerance` of the colour's, and any chroma within twice that."""
     reach = [tolerance, 2 * tolerance, 2 * tolerance]
     low, high = tuple(map(sub, colour, reach)), tuple(map(add, colour, reach))
-    near: Image = cv2.inRange(pixels, low, high)  # type: ignore[call-overload]
-    return near
+    return cv2.inRange(pixels, low, high)
 
 
 def _shares(marks: Image, along: int) -> Image:
     """The share of marked pixels in each column (`along` 0) or row (1)."""
-    shares: Image = cv2.reduce(marks, along, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
-    return shares / (255 * marks.shape[along])
+    sums = cv2.reduce(marks, along, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel()
+    shares: Image = sums / (255 * marks.shape[along])
+    return shares
 
 # %% ../../nbs/14_inference/01_overlays.ipynb #6deba535
 _TOP, _LEFT, _BOTTOM, _RIGHT = range(4)

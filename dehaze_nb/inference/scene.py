@@ -26,7 +26,7 @@ def _mirror_fill(pixels: Image, hidden: Image) -> Image:
         hidden.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
     )
     places = np.argwhere(hidden)
-    nearest = np.argwhere(~hidden)[labels[hidden] - 1]
+    nearest = np.argwhere(~hidden)[labels[hidden].astype(np.intp) - 1]
     mirrored = (2 * nearest - places).clip(0, np.array(hidden.shape) - 1)
     sources = np.where(hidden[*mirrored.T][:, None], nearest, mirrored)
     filled = pixels.copy()
@@ -115,9 +115,12 @@ class Scene:
         if self.size != self.shape:
             result, inner = image.copy(), result
             self.crop(result)[...] = inner
-        source, target = np.atleast_3d(self.crop(image)), np.atleast_3d(self.crop(result))
+        if self.ignore is None and not self.boxes:
+            return result
+        result = np.require(result, requirements=["C", "WRITEABLE"])
+        source, target = self.crop(image), self.crop(result)
         if self.ignore is not None:
-            np.copyto(target, source, where=self.crop(self.ignore)[..., None])
+            cv2.copyTo(source, self.crop(self.ignore).view(np.uint8), target)
         for box in self.boxes:
             target[box] = source[box]
         return result
