@@ -10,11 +10,13 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 from ..errors import DehazeError, say
+from ..files import fingerprint
 from .plan import Notebook, Parameters
 from .runner import executed_path, is_up_to_date, run_notebook
 from .study import make_study, prepare_cache
@@ -44,6 +46,8 @@ class Job:
             for notebook in notebooks
         }
         self.trainings = {k: run for runs in self.needs.values() for k, run in runs.items()}
+        command = [notebook.name for notebook in notebooks], repr(replace(parameters, device=None))
+        self.locks = parameters.cache / "locks" / fingerprint(command)
         self.failures: dict[str, str] = {}  # by notebook
 
     def _idle(self, notebook: Notebook) -> bool:
@@ -75,15 +79,15 @@ class Job:
 
     def _execute(self, notebook: Notebook) -> None:
         began, parameters = time.monotonic(), self.parameters
+        executed = executed_path(notebook, parameters)
         try:
-            if not self._idle(notebook):
-                print(f"{notebook.name} ...", flush=True)
-            ran = run_notebook(notebook, parameters)
+            with exclusive(executed.with_suffix(".lock")):
+                if not self._idle(notebook):
+                    print(f"{notebook.name} ...", flush=True)
+                ran = run_notebook(notebook, parameters)
         except DehazeError as error:
-            executed = executed_path(notebook, parameters)
-            self._fail(
-                notebook, str(error), "" if parameters.absent(notebook) else f" (see {executed})"
-            )
+            see = "" if parameters.absent(notebook) else f" (see {executed})"
+            self._fail(notebook, str(error), see)
             return
         state = f"done in {time.monotonic() - began:.0f} s" if ran else "up to date"
         print(f"{notebook.name} ... {state}", flush=True)
@@ -98,9 +102,9 @@ class Job:
 
     def _pass(self) -> bool:
         """Do each task that is free; say whether any was, even if it had to be put back."""
-        free, locks = False, self.parameters.cache / "locks" / self.parameters.profile
+        free = False
         for name, task in self._tasks():
-            with suppress(Busy), _impatient(), exclusive(locks / f"{name}.lock"):
+            with suppress(Busy), _impatient(), exclusive(self.locks / f"{name}.lock"):
                 free = True
                 task()
         return free
