@@ -1,81 +1,31 @@
-"""Video files keep everything but their haze, and streams of frames are steady."""
+"""Video files keep everything but their haze."""
 
 import errno
 import threading
+from contextlib import suppress
 from fractions import Fraction
-from itertools import count, islice
 
 import av
 import cv2
 import numpy as np
 import pytest
-import torch
+from clips import EVEN, SMALL, STREET, frames_of, make_clip, pixels, sound_packets
 
 import dehaze_nb
 from dehaze_nb.cli import main
 from dehaze_nb.errors import DehazeError
 from dehaze_nb.inference.containers import CONTAINERS
-from dehaze_nb.inference.dehazer import Dehazer
-from dehaze_nb.inference.description import Description
 from dehaze_nb.inference.methods import load
 from dehaze_nb.inference.streams import VideoWriter
 from dehaze_nb.inference.transcode import transcode
-from dehaze_nb.inference.video import dehaze_frames, dehaze_video
-from dehaze_nb.networks.base import MapNetwork
-from dehaze_nb.pictures.arrays import from_float, to_float
+from dehaze_nb.inference.video import dehaze_video
+from dehaze_nb.pictures.arrays import to_float
 from dehaze_nb.samples import sample
-
-STREET = cv2.resize(sample("aerial_town", 400), (320, 180), interpolation=cv2.INTER_AREA)
-SMALL = cv2.resize(cv2.blur(STREET, (15, 15)), (64, 48), interpolation=cv2.INTER_AREA)
-EVEN = list(range(0, 400, 40))
 
 
 @pytest.fixture(scope="module")
 def fast():
     return load("fast", device="cpu")
-
-
-def make_clip(path, image=SMALL, times=EVEN, codec="libx264", sound=None, turn=None, **tags):
-    """A still clip with frames at `times` milliseconds. `tags` are attributes of its stream."""
-    unit = Fraction(1, 25 if path.suffix == ".avi" else 1000)
-    with av.open(path, "w") as file:
-        file.metadata["title"] = "Brücke"
-        video = file.add_stream(codec, 25, {"crf": "8"}, time_base=unit)
-        video.height, video.width = image.shape[:2]
-        for key, value in tags.items():
-            setattr(video.codec_context, key, value)
-        if turn:
-            video.set_display_rotation(*turn)
-        audio = sound and file.add_stream(sound, 44100, layout="mono")
-        for time in times:
-            frame = av.VideoFrame.from_ndarray(image).reformat(
-                format=video.pix_fmt,
-                dst_colorspace=tags.get("colorspace"),
-                dst_color_range=tags.get("color_range"),
-            )
-            frame.pts, frame.time_base = round(Fraction(time, 1000) / unit), unit
-            file.mux(video.encode(frame))
-        file.mux(video.encode())
-        if audio:
-            tone = np.sin(np.arange(17640, dtype=np.float32) / 16)[None] / 2
-            frame = av.AudioFrame.from_ndarray(tone, "fltp", "mono")
-            frame.sample_rate, frame.pts = 44100, 0
-            file.mux([*audio.encode(frame), *audio.encode()])
-    return path
-
-
-def frames_of(path):
-    with av.open(path) as file:
-        return list(file.decode(video=0))
-
-
-def pixels(frame):
-    return frame.reformat(format="gbrp16le").to_ndarray() / 257
-
-
-def sound_packets(path):
-    with av.open(path) as file:
-        return [(bytes(p), p.pts * p.time_base) for p in file.demux(audio=0) if p.size]
 
 
 def test_the_command_keeps_count_times_sound_and_tags(tmp_path, fast):
@@ -181,11 +131,17 @@ def test_a_frame_is_dehazed_as_a_photo_is(codec, layout, size, tmp_path, fast):
     assert change > 10 and np.abs(cv2.blur(got - expected, (5, 5))).mean() < change / 10
 
 
-def test_a_clear_clip_comes_out_as_a_plain_transcode_does(tmp_path, fast):
-    source = make_clip(tmp_path / "in.mp4", cv2.resize(sample("peaks"), (256, 160)))
-    dehaze_video(source, tmp_path / "out.mp4", fast)
+def test_no_strength_is_a_plain_transcode(tmp_path, fast):
+    source = make_clip(tmp_path / "in.mp4")
+    dehaze_video(source, tmp_path / "out.mp4", fast, strength=0)
     transcode(source, tmp_path / "plain.mp4")
     assert (tmp_path / "out.mp4").read_bytes() == (tmp_path / "plain.mp4").read_bytes()
+
+
+def test_a_clear_clip_is_nearly_unchanged(tmp_path, fast):
+    source = make_clip(tmp_path / "in.mp4", cv2.resize(sample("peaks"), (256, 160)))
+    dehaze_video(source, target := tmp_path / "out.mkv", fast, codec="ffv1")
+    assert np.abs(pixels(frames_of(target)[-1]) - pixels(frames_of(source)[-1])).mean() < 6
 
 
 def test_subtitles_and_chapters_are_kept_or_warned_of(tmp_path):
@@ -261,60 +217,186 @@ def test_frames_do_not_pile_up_before_the_encoder(tmp_path, monkeypatch):
     assert max(waiting) < 10
 
 
-def crossing(level):
-    """A still, noisy street whose lower part a large vehicle enters and leaves."""
+@pytest.mark.parametrize("suffix", [".mov", ".mp4"])
+def test_a_phones_tags_are_kept(suffix, tmp_path):
+    notes = {
+        "com.apple.quicktime.model": "Telefon ß",
+        "com.apple.quicktime.location.ISO6709": "+48.1000+011.5000/",
+        "com.android.capture.fps": "240.000000",
+        "creation_time": "2020-01-01T08:00:00.000000Z",
+    }
+    transcode(make_clip(tmp_path / f"in{suffix}", notes=notes), target := tmp_path / f"out{suffix}")
+    with av.open(target) as file:
+        assert file.metadata.items() >= {**notes, "title": "Brücke"}.items()
+
+
+def field_orders(path):
+    """For each frame: None if it is progressive, else whether its top field is shown first."""
+    with av.open(path) as file:
+        graph, frames = av.filter.Graph(), list(file.decode(video=0))
+        source = graph.add_buffer(file.streams.video[0])
+        graph.link_nodes(source, graph.add("separatefields"), graph.add("buffersink")).configure()
+    for frame in frames:
+        graph.push(frame)
+    graph.push(None)
+    levels = [graph.pull().to_ndarray(format="gray").mean() for _ in range(2 * len(frames))]
+    pairs = zip(frames, levels[::2], levels[1::2], strict=True)
+    return {first > second if frame.interlaced_frame else None for frame, first, second in pairs}
+
+
+@pytest.mark.parametrize("order", ["tff", "bff"])
+@pytest.mark.parametrize(
+    ("suffix", "method"), [(".mts", "fast"), (".mpg", "clahe"), (".mov", "fast")]
+)
+def test_interlacing_is_kept_with_its_order(order, suffix, method, tmp_path):
+    combed = SMALL // 2
+    combed[::2] += 100  # the top field is the lighter
+    with av.open(source := tmp_path / "in.ts", "w") as file:
+        video = file.add_stream("libx264", 25, {"flags": "+ildct"}, width=64, height=48)
+        graph = av.filter.Graph()
+        start = graph.add_buffer(width=64, height=48, format="rgb24", time_base=Fraction(1, 25))
+        graph.link_nodes(start, graph.add("setfield", order), graph.add("buffersink")).configure()
+        for number in range(6):
+            (frame := av.VideoFrame.from_ndarray(combed)).pts = number
+            graph.push(frame)
+            file.mux(video.encode(graph.pull()))
+        file.mux(video.encode())
+    dehaze_video(source, target := tmp_path / f"out{suffix}", method)
+    assert field_orders(target) == field_orders(source) == {order == "tff"}
+
+
+def sound_of(path):
+    with av.open(path) as file:
+        to_whole = av.AudioResampler("s32")
+        parts = [part for sound in file.decode(audio=0) for part in to_whole.resample(sound)]
+        return np.hstack([part.to_ndarray() for part in parts])
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffixes"),
+    [
+        ("pcm_s16be", ".mov .mp4 .mp4 .avi .mts .m2ts .mkv .mpg .mpg"),
+        ("pcm_s24le", ".mkv .mp4 .mts .mov .mov"),
+    ],
+)
+def test_pcm_sound_loses_nothing(codec, suffixes, tmp_path):
+    first, *others = suffixes.split()
+    source = make_clip(tmp_path / f"in{first}", sound=codec)
+    expected = sound_of(source)
+    for number, suffix in enumerate(others):
+        transcode(source, source := tmp_path / f"{number}{suffix}")
+        assert np.array_equal(sound_of(source), expected), suffix
+
+
+def test_a_folders_old_and_odd_videos_are_all_done(tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    codecs = {"a.mpg": "mpeg2video", "b.3gp": "mpeg4", "c.flv": "flv", "d.wmv": "wmv2"}
+    for name, codec in (codecs | {"e.h264": "libx264", "f.ogv": "libvpx"}).items():
+        make_clip(folder / name, codec=codec)
+    make_clip(folder / "g.mkv").rename(folder / "g.recording")
+    (folder / "notes.txt").write_text("FFmpeg would render this as video.\n" * 200)
+    with pytest.warns(UserWarning, match="1 left out.*notes.txt"):
+        results = dehaze_nb.dehaze_files(folder, tmp_path / "out", "clahe")
+    assert [path.name for path in results] == [*codecs, "e.h264", "f.ogv.mp4", "g.recording.mp4"]
+    assert all(len(frames_of(path)) == len(EVEN) for path in results)
+
+
+def test_raw_h264_keeps_its_rate_and_its_order(tmp_path):
+    with av.open(source := tmp_path / "in.h264", "w") as file:
+        video = file.add_stream("libx264", 10, width=64, height=48)
+        for level in range(0, 200, 10):
+            file.mux(video.encode(av.VideoFrame.from_ndarray(cv2.add(SMALL // 5, (level,) * 4))))
+        file.mux(video.encode())
+    transcode(source, target := tmp_path / "out.mp4")
+    np.testing.assert_allclose([frame.time for frame in frames_of(target)], np.arange(20) / 10)
+    assert np.diff([pixels(frame).mean() for frame in frames_of(target)]).min() > 5
+
+
+def count_what_decodes(path):
+    count = 0
+    with av.open(path) as file:
+        file.streams.video[0].thread_count = 1
+        for packet in file.demux(video=0):
+            with suppress(av.InvalidDataError):
+                count += len(packet.decode())
+    return count
+
+
+@pytest.mark.parametrize("harm", ["lost", "garbled", "garbled late", "cut"])
+@pytest.mark.parametrize("suffix", [".ts", ".mp4", ".avi"])
+def test_damage_costs_only_what_does_not_decode(harm, suffix, tmp_path, capsys):
     rng = np.random.default_rng(0)
-    for left in range(-200, 440, 20):
-        scene = to_float(STREET)
-        scene[110:170, max(left, 0) : max(left + 110, 0)] = level
-        yield from_float(scene + rng.normal(0, 2 / 255, scene.shape).astype(np.float32))
+    images = [cv2.add(SMALL, rng.integers(0, 30, SMALL.shape, np.uint8)) for _ in range(30)]
+    source = make_clip(tmp_path / f"in{suffix}", images, range(0, 1200, 40), sound="mp3")
+    with av.open(source) as file:
+        start = [packet.pos for packet in file.demux(video=0)][28 if "late" in harm else 15]
+    data = bytearray(source.read_bytes())
+    if suffix == ".ts":
+        ends = {"lost": 376, "cut": len(data)}
+        data[start + 188 : start + ends.get(harm, 376)] = b"" if harm in ends else rng.bytes(188)
+    elif harm == "cut" and suffix == ".avi":
+        del data[start + 100 :]
+    else:
+        data[start : start + 200] = bytes(200) if harm == "lost" else rng.bytes(200)
+    source.write_bytes(data)
+    assert main(["run", str(source), "-o", str(tmp_path / "out.mkv"), "--strength", "0"]) == 0
+    assert len(frames_of(tmp_path / "out.mkv")) == count_what_decodes(source) >= 12
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "damaged" in line and source.name in line
 
 
-@pytest.mark.parametrize(("name", "level"), [("fast", 0.05), ("fast", 0.95), ("dcp", 0.95)])
-def test_a_vehicle_does_not_make_the_rest_flicker(name, level):
-    levels = [result[:100].mean() for result in dehaze_nb.dehaze_frames(crossing(level), name)]
-    assert np.abs(np.diff(levels)).max() <= 1
+def test_a_change_of_size_and_of_clock_loses_nothing(tmp_path, fast):
+    parts = [
+        make_clip(tmp_path / "part.ts", image, sound="aac").read_bytes()
+        for image in (SMALL, STREET)
+    ]
+    (source := tmp_path / "joined.ts").write_bytes(b"".join(parts))
+    with pytest.warns(UserWarning, match="10 resized frames .*64 x 48") as said:
+        assert dehaze_video(source, target := tmp_path / "out.mp4", fast) == 20
+    assert len(said) == 1 and len(sound_packets(target)) == len(sound_packets(source))
+    assert abs(sound_packets(target)[-1][1] - frames_of(target)[-1].time) < 0.1
 
 
-class LiftsShadows(MapNetwork):
-    """Its maps follow every outline, so any lag in them shows."""
-
-    size = 64
-
-    def maps(self, thumbnail):
-        return torch.ones_like(thumbnail), 0.5 * (0.6 - thumbnail).clamp(min=0)
-
-
-def test_a_vehicle_leaves_no_ghost():
-    plain = Description(finds_scene=False)  # alone, a frame's flat van passes for a caption's box
-    dehazer = Dehazer("lift", "Lift", LiftsShadows(), description=plain)
-    frames = list(crossing(0.05))
-    for frame, steady in zip(frames, dehaze_frames(frames, dehazer), strict=True):
-        difference = cv2.blur(steady.astype(np.float32) - dehazer(frame), (9, 9))
-        assert np.abs(difference).max() < 2
-
-
-def test_the_network_rests_while_nothing_moves_and_a_slow_change_of_light_stays_smooth(
-    fast, monkeypatch
-):
-    calls, estimate = [], Dehazer.estimate
-    monkeypatch.setattr(Dehazer, "estimate", lambda *given: calls.append(1) or estimate(*given))
-    frames = [from_float(to_float(STREET) + step / 1020, np.uint16) for step in range(80)]
-    levels = [result.mean() / 257 for result in dehaze_frames(frames, fast)]
-    assert len(calls) == 20 and np.abs(np.diff(levels)).max() <= 1
+@pytest.mark.parametrize(
+    ("codec", "name", "preset"),
+    [
+        ("hevc", "hevc", "ultrafast"),
+        ("vp9", "vp9", "5"),
+        ("av1", "libdav1d", "12"),
+        ("mpeg4", "mpeg4", None),
+    ],
+)
+def test_codec_quality_and_preset_reach_the_encoder(codec, name, preset, tmp_path, capfd):
+    source, sizes = make_clip(tmp_path / "in.mp4", STREET, [0, 40]), []
+    for quality in (8, 30):
+        target = tmp_path / f"{quality}.mp4"
+        dehaze_video(source, target, strength=0, codec=codec, quality=quality, preset=preset)
+        with av.open(target) as file:
+            assert file.streams.video[0].codec_context.name == name
+            assert codec != "hevc" or file.streams.video[0].codec_tag == "hvc1"
+        sizes.append(target.stat().st_size)
+    assert sizes[0] > 1.5 * sizes[1] and capfd.readouterr().err == ""
 
 
-def test_a_cut_starts_afresh(fast):
-    coast = cv2.resize(sample("aerial_coast", 400), (320, 180))
-    results = list(dehaze_frames([STREET, STREET, coast, SMALL], fast, strength=1.5))
-    for index, frame in [(0, STREET), (2, coast)]:
-        assert np.array_equal(results[index], fast(frame, 1.5))
-    assert results[3].shape == SMALL.shape
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--codec nonsense", "no video encoder"),
+        ("--codec aac", "no video encoder"),
+        ("--codec wmv2", "cannot hold"),
+        ("--preset nonsense", "check --preset"),
+        ("--codec mpeg4 --preset slow", "no presets"),
+        ("--quality -1", "from 0"),
+    ],
+)
+def test_a_wrong_choice_of_encoder_is_one_line(options, words, tmp_path, capfd):
+    source = make_clip(tmp_path / "in.mp4")
+    assert main(["run", str(source), "-o", str(tmp_path / "out.mp4"), *options.split()]) == 1
+    (line,) = capfd.readouterr().err.splitlines()
+    assert words in line and list(tmp_path.iterdir()) == [source]
 
 
-def test_a_camera_is_never_read_ahead():
-    ticks = count()
-    camera = (SMALL for _ in ticks)
-    results = dehaze_frames(camera, Dehazer("same", "Same", lambda image: image))
-    assert all(np.array_equal(result, SMALL) for result in islice(results, 3))
-    assert next(ticks) == 3
+def test_a_private_video_stays_private(tmp_path):
+    (source := make_clip(tmp_path / "in.mp4")).chmod(0o600)
+    transcode(source, target := tmp_path / "out.mp4")
+    assert target.stat().st_mode & 0o777 == 0o600

@@ -51,7 +51,7 @@ class Step:
 
     def known(self, shape: tuple[int, ...]) -> Image:
         """h x w x 1, from 1 where the last frame showed the same to 0."""
-        near = cv2.dilate(self.new, np.ones((3, 3), np.uint8))
+        near = cv2.dilate(self.new, np.ones((5, 5), np.uint8))
         return resized(np.clip(2 - near / (4 * LEVEL), 0, 1), shape)[..., None]
 
 

@@ -111,7 +111,8 @@ def _write(
     recorded, scheme = source.piped or source.endless, scheme_of(target)
     options = muxer_options(kind, source, recorded or is_stream(target), not is_stream(target))
     if scheme:
-        options |= network_options() | {"rw_timeout": str(TIMEOUT * 10**6)}
+        patience = "timeout" if kind.muxer == "rtsp" else "rw_timeout"
+        options |= network_options() | {patience: str(TIMEOUT * 10**6)}
     with ExitStack() as stack:
         output = stack.enter_context(av.open(place, "w", kind.muxer, container_options=options))
         writer = VideoWriter(output, kind, source, encoding, source.live or is_stream(target))
@@ -127,10 +128,13 @@ def _write(
             for item in items:
                 writer.write(item)
                 bar.update(isinstance(item, av.VideoFrame))
-        except BaseException:
-            if recorded:
+        except BaseException as error:
+            if recorded and writer.count and not is_stream(target):
                 with suppress(av.FFmpegError, OSError):
                     writer.finish()
+                if isinstance(error, av.FFmpegError):
+                    kept = f"the first {writer.count} frames are kept"
+                    raise DehazeError(f"{reason_of(error)}; {kept}") from None
             raise
         writer.finish()
     return writer.count
