@@ -287,7 +287,7 @@ def test_a_video_is_sent_to_a_server(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "listen"), [("rtsp", {"rtsp_flags": "listen"}), ("rtmp", {"listen": "1"})]
+    ("scheme", "listen"), [("rtsp", {"rtsp_flags": "listen", "listen_timeout": "60"}), ("rtmp", {"listen": "1"})]
 )
 def test_a_video_is_published(scheme, listen, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as spare:

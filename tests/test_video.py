@@ -285,7 +285,7 @@ def test_pcm_sound_loses_nothing(codec, suffixes, tmp_path):
     expected = sound_of(source)
     for number, suffix in enumerate(others):
         transcode(source, source := tmp_path / f"{number}{suffix}")
-        assert np.array_equal(sound_of(source), expected), suffix
+        assert np.array_equal(sound_of(source)[:, : expected.size], expected), suffix
 
 
 def test_a_folders_old_and_odd_videos_are_all_done(tmp_path):

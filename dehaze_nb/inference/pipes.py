@@ -19,21 +19,22 @@ from typing import Any
 import av
 
 from ..errors import DehazeError
-from .arrivals import Pipe
+from .arrivals import Download, Pipe
 from .batch import dehaze_files
 from .containers import CONTAINERS, is_stream, scheme_of, shown
 from .dehazer import Dehazer
-from .sources import TIMEOUT, network_options, reason_of
+from .sources import TIMEOUT, reason_of
 from .transcode import check_target
 from .video import dehaze_video
 from ..pictures.picture import BY_SUFFIX, FORMATS, Format, format_of_content
 
 # %% ../../nbs/14_inference/17_pipes.ipynb #4c99b558
-_MOST_BYTES = 2**31
+_MOST_BYTES = 2**30
 
 
 def _format_of(start: bytes) -> Format | None:
-    return next((kind for kind in FORMATS if re.match(kind.signature, start, re.DOTALL)), None)
+    kinds = (kind for kind in FORMATS if kind.signature)
+    return next((kind for kind in kinds if re.match(kind.signature, start, re.DOTALL)), None)
 
 
 def _repeats(data: bytes) -> bool:
@@ -51,13 +52,15 @@ def _repeats(data: bytes) -> bool:
     return False
 
 
-def _holds_one_picture(pipe: Pipe) -> bool:
+def _holds_one_picture(pipe: Pipe | Download) -> bool:
     if _format_of(pipe.peek(32)) is None:
         return False
     size = 2**14
     while not _repeats(data := pipe.peek(size)):
-        if len(data) < size or size >= _MOST_BYTES:
+        if len(data) < size:
             return True
+        if size >= _MOST_BYTES:
+            raise DehazeError("a picture in a stream must be under 1 GB")
         size *= 2
     return False
 
@@ -82,23 +85,14 @@ def _is_picture(source: Pipe | str, target: str, format: str | None) -> bool:
 
 # %% ../../nbs/14_inference/17_pipes.ipynb #b1e96087
 def _save(source: Pipe | str, folder: Path, stack: ExitStack) -> Path:
-    if isinstance(source, Pipe):
-        if _format_of(source.peek(32)) and not _holds_one_picture(source):
-            raise DehazeError("it is a stream of pictures; name a video as the output")
-        chunks = iter(source.read, b"")
-    else:
-        url = av.open(source, "r", "data", container_options=network_options(), timeout=TIMEOUT)
-        chunks = map(bytes, stack.enter_context(url).demux())
-    start = b""
-    while len(start) < 32 and (chunk := next(chunks, b"")):
-        start += chunk
-    if (kind := _format_of(start)) is None:
+    data = source if isinstance(source, Pipe) else Download(source, TIMEOUT)
+    stack.callback(data.file.close)
+    if (kind := _format_of(data.peek(32))) is None:
         raise DehazeError("it is not a picture; for a video, name an output such as clear.mp4")
-    with (path := folder / f"hazy{kind.suffixes[0]}").open("wb") as file:
-        file.write(start)
-        for chunk in chunks:
-            if file.write(chunk) and file.tell() > _MOST_BYTES:
-                raise DehazeError("a picture in a stream may have at most 2 GB")
+    if not _holds_one_picture(data):
+        raise DehazeError("it is a stream of pictures; name a video as the output")
+    with (path := folder / f"hazy{(kind.suffixes or ['.psd'])[0]}").open("wb") as file:
+        file.writelines(iter(data.read, b""))
     return path
 
 

@@ -94,9 +94,8 @@ def _add_video(
         context.field_order = source.video.codec_context.field_order
     if source.video.sample_aspect_ratio:
         context.sample_aspect_ratio = source.video.sample_aspect_ratio
-    if codec.canonical_name == "libx265" or codec.name.startswith("hevc"):
-        if kind.demuxer == "mov":
-            context.codec_tag = "hvc1"  # the only form that Apple's players open
+    if codec.canonical_name == "hevc" and kind.demuxer == "mov":
+        context.codec_tag = "hvc1"  # the only form that Apple's players open
     video.set_display_matrix(display_matrix(first))
     _open_encoder(context, encoding)
     return video
@@ -290,5 +289,7 @@ class VideoWriter:
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self.video.encode(frame):
+            if frame is None and self.count < 3 and self.video.name == "libx265":
+                packet.dts = packet.pts  # it sets none for so short a clip
             packet.duration = self._durations.pop(packet.pts, 0)
             self.file.mux(packet)

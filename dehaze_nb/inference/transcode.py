@@ -25,7 +25,7 @@ from tqdm import tqdm
 
 from ..errors import DehazeError
 from ..files import atomic_write
-from .arrivals import Pipe
+from .arrivals import Pipe, network_options
 from dehaze_nb.inference.containers import (
     Address,
     Encoding,
@@ -34,7 +34,7 @@ from dehaze_nb.inference.containers import (
     scheme_of,
     shown,
 )
-from .sources import TIMEOUT, Item, Source, network_options, reason_of
+from .sources import TIMEOUT, Item, Source, reason_of
 from .streams import VideoWriter, muxer_options, orientation
 from .yuv import Converter, InPlace, YuvFormat
 from ..pictures.arrays import Image
@@ -58,9 +58,9 @@ def _ahead(
 Change = Callable[[Image], Image] | InPlace
 
 
-def _changed(source: Source, change: Change | None) -> Iterator[Item]:
-    converter = Converter(YuvFormat.like(source.first), *orientation(source.first))
-    for item in source.items:
+def _changed(items: Iterator[Item], first: av.VideoFrame, change: Change | None) -> Iterator[Item]:
+    converter = Converter(YuvFormat.like(first), *orientation(first))
+    for item in items:
         if isinstance(item, av.VideoFrame):
             item = converter.layout.conform(item)
             if change is not None:
@@ -120,8 +120,11 @@ def _write(
         length = (source.file.duration or 0) / av.time_base
         total = source.video.frames or round(length * source.rate) or None
         bar = stack.enter_context(tqdm(total=total, unit="frame", leave=False, disable=None))
-        changed = _ahead(_changed(source, change), 2 if source.live else 8, source.stop)
-        items: Iterator[Item] = stack.enter_context(closing(changed))
+        items: Iterator[Item] = source.items
+        if not source.live:  # a live frame is judged late or not just before it is changed
+            items = stack.enter_context(closing(_ahead(items, 6, source.stop)))
+        items = _changed(items, source.first, change)
+        items = stack.enter_context(closing(_ahead(items, 2 if source.live else 6, source.stop)))
         if scheme and not source.live and not scheme.startswith(("tcp", "http", "ftp")):
             items = _paced(items)
         try:
