@@ -57,8 +57,9 @@ def draw_distance(depth: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.5:
         distance = np.exp(logarithm * rng.uniform(0.3, 0.8))
         near, far = np.quantile(distance[::4, ::4], [0, 0.97]).tolist()
-        return ((distance - near) / (far - near + 1e-3)).clip(0, 1.3)
-    distance = 1 - np.exp(-np.exp(logarithm * rng.uniform(0.7, 1.3)) * rng.uniform(0.25, 1))
+        distance = ((distance - near) / (far - near + 1e-3)).clip(0, 1.3)
+    else:
+        distance = 1 - np.exp(-np.exp(logarithm * rng.uniform(0.7, 1.3)) * rng.uniform(0.25, 1))
     return distance
 
 
@@ -101,7 +102,9 @@ def _transmission(layout: Image, rng: np.random.Generator) -> Image:
     depth, sky, _ = cv2.split(to_float(layout))
     near = 0 if rng.random() < 0.3 else rng.uniform(0.05, 0.75)
     density = (
-        0.5 * 9 ** rng.random() * np.exp(rng.uniform(0, 0.2) * smooth_noise(rng, *sky.shape, 4))
+        0.5
+        * 9 ** rng.random()
+        * np.exp(rng.uniform(0, 0.2) * smooth_noise(rng, len(sky), sky.shape[1], 4))
     )
     ground = np.exp(-density * (near + (1 - near) * draw_distance(depth, rng)))
     through_sky = min(float(ground.min()), rng.uniform(0, 0.45)) * rng.uniform(0.2, 1)
@@ -112,9 +115,9 @@ def _transmission(layout: Image, rng: np.random.Generator) -> Image:
 def _cast(rng: np.random.Generator) -> Image:
     """Each channel's excess: mostly warm or cool, now and then strong or of any hue."""
     warmth = rng.normal(0, 0.12 if rng.random() < 0.25 else 0.03)
-    return warmth * np.array([1, 0.2, -1.1]) + rng.normal(
-        0, 0.12 if rng.random() < 0.07 else 0.012, 3
-    )
+    hue = rng.normal(0, 0.12 if rng.random() < 0.07 else 0.012, 3)
+    cast: Image = warmth * np.array([1, 0.2, -1.1]) + hue
+    return cast
 
 
 def _overcast(photo: Image, level: float, cast: Image, rng: np.random.Generator) -> Image:
@@ -133,7 +136,7 @@ def fog_pair(
     """A foggy uint8 picture and its target. `equalised` is the target's share of Z_en."""
     passed, cast = _transmission(scene.layout, rng), _cast(rng)
     level = rng.uniform(0.35, 1) if rng.random() < 0.5 else rng.uniform(0.55, 0.95)
-    glow = 1 + rng.uniform(0, 0.04) * smooth_noise(rng, *passed.shape, 3)
+    glow = 1 + rng.uniform(0, 0.04) * smooth_noise(rng, len(passed), passed.shape[1], 3)
     glow += rng.uniform(-0.05, 0.14) * np.linspace(1, -1, len(glow), dtype=np.float32)[:, None]
     airlight, rest = (
         cv2.merge([glow * channel for channel in colour.tolist()]).clip(0, 1)
@@ -201,14 +204,15 @@ def sunny_pair(scene: ClearScene, rng: np.random.Generator) -> tuple[Image, Imag
         return (picture := spoil(from_float(sky), rng)), picture
     if rng.random() < 0.5:
         clouds = sum(smooth_noise(rng, height, width, n) / n**0.6 for n in (4, 9, 20, 45))
-        sky += _rgb((3 * clouds - rng.uniform(0.5, 2)).clip(0, 1)) * (0.96 - sky)
-    for ends in rng.integers(0, width, (rng.choice([0, 0, 2, 4]), 2, 2)).tolist():
-        cv2.line(sky, *ends, (rng.uniform(0.1, 0.9),) * 3)
+        sky += _rgb(np.clip(3 * np.asarray(clouds) - rng.uniform(0.5, 2), 0, 1)) * (0.96 - sky)
+    for start, end in rng.integers(0, width, (rng.choice([0, 0, 2, 4]), 2, 2)).tolist():
+        cv2.line(sky, start, end, (rng.uniform(0.1, 0.9),) * 3)
     part = np.dstack([scene.photo, scene.layout[..., 1]])[: max(height - rows, height // 2) * 2]
     part = to_float(cv2.resize(part, (width, height - rows)))
-    ground, passed = part[..., :3] ** rng.uniform(0.5, 1), 1.0
+    ground, passed = part[..., :3] ** rng.uniform(0.5, 1), np.ones((1, 1, 1))
     if hazy := rng.random() < 0.3:
-        passed = np.linspace(*rng.uniform((0.3, 0.55), (0.6, 0.9)), len(ground))[:, None, None]
+        far, near = rng.uniform(0.3, 0.6), rng.uniform(0.55, 0.9)
+        passed = np.linspace(far, near, len(ground))[:, None, None]
     airlight = (horizon + horizon.mean()) / 2 * rng.uniform(0.8, 1)
     photo, target = (
         from_float(np.vstack([sky[:rows], land + part[..., 3:] * (sky[rows:] - land)]))
