@@ -132,18 +132,18 @@ def _contents(value: Any) -> list[Any]:
         return [value.func]
     if isinstance(value, staticmethod | classmethod):
         return [value.__func__]
-    held = getattr(value, "__dict__", {})
-    if "__wrapped__" in held:
-        return [held["__wrapped__"]]
+    attributes = getattr(value, "__dict__", {})
+    if "__wrapped__" in attributes:
+        return [attributes["__wrapped__"]]
     slots = getattr(type(value), "__slots__", ())
-    return [dict(held), *(getattr(value, name, None) for name in slots if name[:2] != "__")]
+    return [dict(attributes), *(getattr(value, name, None) for name in slots if name[:2] != "__")]
 
 
 def _describe(value: Any, followed: set[str], state: bool) -> tuple[str, list[Any]]:
     """A line about `value`, and the things that it rests on."""
     if isinstance(value, FunctionType | type | ModuleType):
         if _is_library(package := _package(value), followed):
-            version = state and getattr(sys.modules.get(package), "__version__", "")
+            version = getattr(sys.modules.get(package), "__version__", "") if state else ""
             wrapped = getattr(value, "__wrapped__", None) if callable(value) else None
             return f"{package} {version} {value.__name__}", [wrapped]
         if isinstance(value, FunctionType):

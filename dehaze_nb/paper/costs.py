@@ -8,6 +8,7 @@ __all__ = ['TFLOPS', 'LEAST_STEP', 'STAGES', 'WORK', 'SCORED', 'CPU_SECONDS', 's
 # %% ../../nbs/18_paper/09_costs.ipynb #8386aa5b
 from collections.abc import Mapping, Sequence
 
+from ..inference.registry import METHODS
 from . import dad, dual_teacher
 from .plan import Notebook, Parameters
 from .study import make_study
@@ -56,7 +57,8 @@ def scoring_cost(name: str, profile: str, limits: Mapping[str, int]) -> tuple[fl
         for row in rows:
             count = min(pictures, limits.get(row, pictures))
             each = megapixels * (0.26 + WORK.get(row, 0.15) / (TFLOPS / 2))
-            seconds += count * (800 * LEAST_STEP if row == "yoly" else each)
+            fitting = METHODS[row].description.fitting_steps if row in METHODS else 0
+            seconds += count * (each + fitting * LEAST_STEP)
             size += count * megapixels * 1.5e-3
     return seconds, size
 

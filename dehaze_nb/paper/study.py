@@ -28,8 +28,9 @@ from ..data.overlap import drop_test_scenes
 from ..data.sets import DataSet, open_set
 from ..errors import DehazeError
 from ..evaluation.detector import Detector, load_detector, untrained_detector
-from ..evaluation.evaluate import Evaluation, evaluate
+from ..evaluation.evaluate import evaluate
 from ..evaluation.provenance import provenance, write_provenance
+from ..evaluation.results import Evaluation
 from ..evaluation.tables import NotRun, Table
 from ..files import atomic_write, digest, fingerprint, package_file
 from ..fingerprints import code_fingerprint
