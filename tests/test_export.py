@@ -32,3 +32,29 @@ def test_the_graph_equals_python_at_any_size(name, strength, tmp_path, monkeypat
     monkeypatch.setattr("dehaze_nb.inference.export.export_graph", lambda _: path.read_bytes())
     cost = measure_here(Trial(method, 64, 48, seconds=0, case="onnx"))
     assert cost.baseline == "python" and cost.seconds > 0 and cost.peak_megabytes is None
+
+
+OWN = """
+import torch
+
+class Darker(torch.nn.Module):
+    multiple = 4
+
+    def forward(self, images):
+        return images * torch.nn.functional.interpolate(images[..., ::4, ::4], scale_factor=4)
+
+class Branches(torch.nn.Module):
+    def forward(self, images):
+        return images if images.mean() > 0.5 else 1 - images
+"""
+
+
+def test_a_users_own_network_is_exported_or_refused_in_one_line(tmp_path, capsys):
+    (source := tmp_path / "mine.py").write_text(OWN)
+    path, photo = tmp_path / "mine.onnx", sample("pagoda", 61)
+    assert main(["export", "--method", f"{source}:Branches", "-o", str(path)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "cannot trace" in line and not path.exists()
+    assert main(["export", "--method", f"{source}:Darker", "-o", str(path)]) == 0
+    (result,) = start_session(path.read_bytes()).run(None, {"image": photo[None]})
+    assert cv2.absdiff(result[0], load(f"{source}:Darker")(photo)).max() <= 1

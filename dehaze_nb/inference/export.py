@@ -19,14 +19,13 @@ from .graphs import WholePipeline, maps_graph, trace_pictures
 from .inputs import check_strength
 from .runtime import start_session
 from ..networks.base import MapNetwork
-from ..networks.student import Student
 from ..samples import sample
 
 # %% ../../nbs/14_inference/19_export.ipynb #f8e2b011
 def export_graph(dehazer: Dehazer, strength: float = 1.0) -> bytes:
     """A method as an ONNX graph, with its weights."""
-    if not isinstance(dehazer.network, MapNetwork | Student):
-        raise DehazeError(f"{dehazer.name} cannot be exported; fast and student can")
+    if dehazer.network is None:
+        raise DehazeError(f"{dehazer.name} cannot be exported, as it is not a network")
     network, strength = copy.deepcopy(dehazer.network).cpu(), check_strength(strength)
     network.to(memory_format=torch.contiguous_format)
     if isinstance(network, MapNetwork):
@@ -45,7 +44,11 @@ def export_onnx(
     if path.exists() and not overwrite:
         raise DehazeError(f"{path} exists; pass --overwrite to replace it")
     graph, photo = export_graph(dehazer, strength), sample("aerial_town", 150)
-    (result,) = start_session(graph).run(None, {"image": photo[None]})
+    try:
+        (result,) = start_session(graph).run(None, {"image": photo[None]})
+    except Exception as error:  # ONNX Runtime's errors have no other base
+        reason = " ".join(str(error).split())[:200]
+        raise DehazeError(f"the graph does not run, and was not written: {reason}") from error
     difference = int(cv2.absdiff(result[0], dehazer(photo, strength)).max())
     if difference > 2:
         raise DehazeError(

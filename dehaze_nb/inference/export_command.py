@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add = parser.add_argument
     add("-o", "--output", required=True, type=Path, metavar="FILE", help="such as fast.onnx")
-    add("--method", metavar="NAME", help="fast (the default) or student")
+    add("--method", metavar="NAME", help="a network (default: fast), or FILE.py:Name")
     add("--weights", metavar="FILE", help="weights in place of the method's usual ones")
     add("--working-size", metavar="N|native", help="as for 'dehaze run'; fixed in the graph")
     add("--strength", type=float, default=1.0, help="fixed in the graph (default: 1)")

@@ -26,11 +26,13 @@ if TYPE_CHECKING:
     from dehaze_nb.networks.base import MapNetwork
 
 # %% ../../nbs/14_inference/04_runtime.ipynb #313439cb
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # now, as other libraries import it too
+
+
 def start_session(
     graph: bytes, threads: int | None = None, weights: dict[str, Image] | None = None
 ) -> "InferenceSession":
     """A session on the CPU. `weights` fills in the float32 tensors that the graph only names."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -7,15 +7,17 @@ __all__ = ['trace', 'MapsOnly', 'trace_without_weights']
 
 # %% ../../nbs/14_inference/17_tracing.ipynb #f7f7b0a5
 import copy
+import io
 import logging
 import warnings
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
 
-from ..errors import require
+from ..errors import DehazeError, require
 from ..networks.base import MapNetwork
 
 if TYPE_CHECKING:
@@ -33,7 +35,7 @@ def trace(
     level = logging.root.manager.disable
     logging.disable(logging.WARNING)  # it reports on optional packages and on its own internals
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             program = torch.onnx.export(
                 module.eval(),
                 tuple(inputs.values()),
@@ -44,6 +46,9 @@ def trace(
                 dynamo=True,
                 verbose=False,
             )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        raise DehazeError(f"torch cannot trace this network: {reason}") from error
     finally:
         logging.disable(level)
     assert program is not None
