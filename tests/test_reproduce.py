@@ -86,7 +86,7 @@ def test_the_tables_have_the_own_row_the_limits_and_the_derived_numbers(smoke):
     lines = (smoke / "dual_teacher/table1.md").read_text("utf-8").splitlines()
     rows = {line.split("|")[1].strip(): line for line in lines if line.startswith("|")}
     assert "halve" in rows and "halve" in (smoke / "dad/table2.md").read_text("utf-8")
-    assert any(label.startswith("YOLY") and "†" in label for label in rows)
+    assert "†" in rows["YOLY (2 steps)"]
     assert any("MSBDN" in line and "skipped on request" in line for line in lines)
     header, enid = (rows[label].split("|") for label in ("Method", "ENID (the authors')"))
     assert "(derived)" in header[[cell.strip() for cell in enid].index("0.650")]

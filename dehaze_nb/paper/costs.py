@@ -19,11 +19,11 @@ from ..training.engine import Schedule
 TFLOPS = 50  # sustained, by assumption: a sixth of an A100's peak in bfloat16
 LEAST_STEP = 0.04  # seconds that Python needs to launch a step, however fast the GPU
 STAGES = {  # kind: GFLOP an example and GB on disk in `paper`; seconds a step in `cpu`
-    "fusion": (479, 0.4 + 9, 0.1),  # with its targets: three PNG files for each photo of URHI
+    "fusion": (479, 0.4 + 9, 0.15),  # with its targets: three PNG files for each photo of URHI
     "student": (103, 0.1, 0.1),
-    "dad_translation": (2095, 0.4, 0.1),
-    "dad_dehazer": (513, 1.1, 0.1),
-    "dad_joint": (2885, 3.8, 0.1),
+    "dad_translation": (2095, 0.4, 0.23),
+    "dad_dehazer": (513, 1.1, 0.11),
+    "dad_joint": (2885, 3.8, 0.55),
 }
 
 
@@ -45,7 +45,13 @@ SCORED: dict[str, Sequence[tuple[int, float, Sequence[str]]]] = {  # pictures, m
     "621_dad_comparison": [(1000, 0.3, _DAD_ROWS), (75, 6, _DAD_ROWS)],
     "622_dad_ablation": [(1000, 0.3, [""] * 7), (500, 0.6, [""] * 7)],
 }
-CPU_SECONDS = {"610_comparison": 600, "611_detection": 600}
+CPU_SECONDS = {  # 611 finds the pictures that 610 dehazed
+    "610_comparison": 1100,
+    "611_detection": 400,
+    "614_ablations": 300,
+    "621_dad_comparison": 100,
+    "622_dad_ablation": 150,
+}
 
 
 def scoring_cost(name: str, profile: str, limits: Mapping[str, int]) -> tuple[float, float]:

@@ -85,7 +85,7 @@ def short_table(folder: Path) -> str:
     record = json.loads((folder / "table1.json").read_bytes())
     with (folder / "table1.csv").open(encoding="utf-8-sig", newline="") as file:
         names, *rows = csv.reader(file)
-    aside = re.compile(r": (change|low|high)$|\(quoted\)$|^Note$")
+    aside = re.compile(r": (change|low|high)$|\((quoted|derived)\)$|^Note$")
     scores = [index for index, name in enumerate(names) if index and not aside.search(name)]
     cells = [[escape(names[index]) for index in (0, *scores)]]
     for row in rows:
