@@ -5,8 +5,10 @@ import io
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -191,7 +193,8 @@ def test_a_slow_method_drops_frames_of_a_camera_but_none_of_a_recording(tmp_path
     with serving(web_server(camera)) as host, pytest.warns(UserWarning, match="late frames"):
         assert transcode(f"http://{host}/live", tmp_path / "live.mp4", slow) < 50
     assert sum(after_the_end) < 12 and frames_of(tmp_path / "live.mp4")[-1].time > 3.5
-    with serving(web_server(lambda: filmed("mpegts", 40, paced=False))) as host:
+    recording = b"".join(filmed("mpegts", 40, paced=False))
+    with serving(web_server(lambda: [recording])) as host:
         assert (
             transcode(f"http://{host}/", tmp_path / "all.mp4", lambda rgb: time.sleep(0.02) or rgb)
             == 40
@@ -270,6 +273,40 @@ def test_passwords_reach_the_camera_and_nothing_else(tmp_path, capfd):
     assert playable(target) >= 9 and b"s3cret" not in target.read_bytes()
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_an_unknown_certificate_is_refused_until_it_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out own.pem -subj /CN=gate"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*make.split(), *names], check=True, capture_output=True)
+    (secure := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain("own.pem", "key.pem")
+    with serving(file_server(make_clip(tmp_path / "in.ts").read_bytes()), secure) as host:
+        with pytest.raises(DehazeError, match="certificate"):
+            transcode(f"https://{host}/in.ts", "out.mp4")
+        monkeypatch.setenv("SSL_CERT_FILE", "own.pem")
+        assert transcode(f"https://{host}/in.ts", "out.mp4") == len(EVEN)
+
+
+def test_a_pipeline_gives_frames_before_its_input_ends_and_stops_with_its_reader():
+    command = [sys.executable, "-m", "dehaze_nb", "run", "-", "-o", "-", "--codec", "rawvideo"]
+    frame = b"FRAME\n" + av.VideoFrame.from_ndarray(SMALL).to_ndarray(format="yuv420p").tobytes()
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+        (guard := threading.Timer(120, process.kill)).start()
+        try:
+            process.stdin.write(b"YUV4MPEG2 W64 H48 F25:1 C420\n" + 3 * frame)
+            got = b""
+            while got.count(b"FRAME\n") < 3:
+                got += (chunk := process.stdout.read(65536))
+                assert chunk
+            process.stdout.close()
+            process.stdin.write(frame)
+            assert process.wait() == 1 and process.stderr.read() == b""
+        finally:
+            guard.cancel()
+            process.kill()
+
+
 def test_a_video_is_sent_to_a_server(tmp_path):
     source, got = make_clip(tmp_path / "in.mp4", sound="aac"), []
     with serving(lambda reader, _: got.append(reader.read())) as host:
@@ -287,7 +324,8 @@ def test_a_video_is_sent_to_a_server(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "listen"), [("rtsp", {"rtsp_flags": "listen", "listen_timeout": "60"}), ("rtmp", {"listen": "1"})]
+    ("scheme", "listen"),
+    [("rtsp", {"rtsp_flags": "listen", "listen_timeout": "60"}), ("rtmp", {"listen": "1"})],
 )
 def test_a_video_is_published(scheme, listen, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as spare:

@@ -384,7 +384,8 @@ def test_codec_quality_and_preset_reach_the_encoder(codec, name, preset, tmp_pat
         ("--codec nonsense", "no video encoder"),
         ("--codec aac", "no video encoder"),
         ("--codec wmv2", "cannot hold"),
-        ("--preset nonsense", "check --preset"),
+        ("--preset nonsense", "one of ultrafast"),
+        ("--codec vp9 --preset nonsense", "check --preset"),
         ("--codec mpeg4 --preset slow", "no presets"),
         ("--quality -1", "from 0"),
     ],
@@ -394,6 +395,22 @@ def test_a_wrong_choice_of_encoder_is_one_line(options, words, tmp_path, capfd):
     assert main(["run", str(source), "-o", str(tmp_path / "out.mp4"), *options.split()]) == 1
     (line,) = capfd.readouterr().err.splitlines()
     assert words in line and list(tmp_path.iterdir()) == [source]
+
+
+def test_a_drones_telemetry_is_kept_or_warned_of(tmp_path):
+    with av.open(source := tmp_path / "in.ts", "w") as file:
+        video, data = file.add_stream("mpeg4", 25, width=64, height=48), file.add_data_stream("klv")
+        for number in range(5):
+            file.mux(video.encode(av.VideoFrame.from_ndarray(SMALL)))
+            packet = av.Packet(b"\x06\x0e+4" + bytes([number] * 20))
+            packet.stream, packet.time_base = data, Fraction(1, 25)
+            packet.pts = packet.dts = number
+            file.mux(packet)
+    transcode(source, tmp_path / "out.ts")
+    with av.open(tmp_path / "out.ts") as file:
+        assert [bytes(packet)[-1] for packet in file.demux(data=0) if packet.size] == [*range(5)]
+    with pytest.warns(UserWarning, match="data stream 1 is left out"):
+        transcode(source, tmp_path / "out.mp4")
 
 
 def test_a_private_video_stays_private(tmp_path):

@@ -153,6 +153,7 @@ _ENCODERS = {
     "vp9": "libvpx-vp9",
     "prores": "prores_ks",
 }
+_X264_PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo"
 _DIALECTS: dict[str, tuple[str, float, dict[str, str], dict[str, str]]] = {
     # encoders: the options that take the quality, its default, other options, those for no delay
     "libx264.*": ("crf", 18, {}, {"tune": "zerolatency"}),
@@ -193,5 +194,7 @@ class Encoding:
             options | dict.fromkeys(keys.split(), f"{quality:g}") | (no_delay if prompt else {})
         )
         if preset := self.preset or (live and encoder.startswith("libx26") and "veryfast"):
+            if encoder.startswith("libx26") and preset not in _X264_PRESETS.split():
+                raise DehazeError(f"--preset must be one of {_X264_PRESETS.replace(' ', ', ')}")
             options["cpu-used" if encoder.startswith("libvpx") else "preset"] = preset
         return options | ({"bf": "0"} if kind.muxer == "avi" else {})

@@ -29,6 +29,12 @@ def resized(maps: Image, shape: tuple[int, ...]) -> Image:
     return cv2.resize(maps, (shape[1], shape[0]), interpolation=method)
 
 
+def _quantile(values: Image, share: float) -> Image:
+    """Of every sixteenth place in h x w (x C) values."""
+    some = np.sort(values[::4, ::4].reshape(-1, *values.shape[2:]), axis=0)
+    return np.asarray(some[int(share * len(some))])
+
+
 @dataclass(frozen=True)
 class Step:
     """From one frame to the next."""
@@ -39,15 +45,17 @@ class Step:
     @cached_property
     def travels(self) -> bool:
         """Whether the camera moves, and with it most of the picture."""
-        return self.flow is not None and np.median(np.abs(self.flow[::4, ::4]).sum(2)) > 0.1
+        return self.flow is not None and float(_quantile(np.abs(self.flow), 0.5).sum()) > 0.1
 
     def carry(self, values: Image, method: int = cv2.INTER_LINEAR) -> Image:
         """The last frame's h x w x C values, each at the place to which its subject has moved."""
         if self.flow is None:
             return values
-        scale = np.array(values.shape[1::-1], np.float32) / _SIDE
-        places = resized(self.flow + _PLACES + 0.5, values.shape) * scale - 0.5
-        return cv2.remap(values, places, None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload,no-any-return]
+        places: Image = self.flow + _PLACES
+        if values.shape[:2] != places.shape[:2]:
+            scale = np.array(values.shape[1::-1], np.float32) / _SIDE
+            places = resized(places + 0.5, values.shape) * scale - 0.5
+        return cv2.remap(values, places, None, method, borderMode=cv2.BORDER_REPLICATE)
 
     def known(self, shape: tuple[int, ...]) -> Image:
         """h x w x 1, from 1 where the last frame showed the same to 0."""
@@ -58,7 +66,7 @@ class Step:
 def _difference(one: Image, other: Image) -> tuple[Image, float]:
     """Place by place, less the change of exposure; and that change."""
     change = one - other
-    shift = np.median(change[::6, ::6].reshape(-1, 3), axis=0)
+    shift = _quantile(change, 0.5)
     rest = cv2.absdiff(change, (*shift.tolist(), 0))  # type: ignore[call-overload]
     return cv2.transform(rest, np.full((1, 3), 1 / 3)), float(np.abs(shift).mean())
 
@@ -83,11 +91,11 @@ class Motion:
         new, exposure = _difference(now, last)
         step = Step(None, new)
         if new.max() > 2 * LEVEL:
-            moved = Step(self._flow(now, last), new)
-            rest, _ = _difference(now, moved.carry(last))
+            flow = self._flow(now, last)
+            rest, _ = _difference(now, Step(flow, new).carry(last))
             helps = cv2.blur(new - rest, (9, 9))[..., None] > 0
-            step = Step(moved.flow * helps, np.where(helps[..., 0], rest, new))
-        most, limit = float(np.quantile(step.new[::4, ::4], 0.6)), 3 * LEVEL + 3 * self._usual
+            step = Step(flow * helps, np.where(helps[..., 0], rest, new))
+        most, limit = float(_quantile(step.new, 0.6)), 3 * LEVEL + 3 * self._usual
         self._usual = (self._usual + min(most, limit)) / 2
         return None if most > min(limit, 20 * LEVEL) or exposure > 30 * LEVEL else step
 

@@ -47,7 +47,8 @@ def _repeats(data: bytes) -> bool:
     ):
         packets = [packet for packet in islice(file.demux(), 2) if bytes(packet)[:2] == data[:2]]
         if len(packets) == 2:
-            sizes = [(one.width, one.height) for packet in packets for one in packet.decode()]
+            video = file.streams.video[0]
+            sizes = [(one.width, one.height) for packet in packets for one in video.decode(packet)]
             return len(sizes) == 2 and sizes[0] == sizes[1]
     return False
 
@@ -133,7 +134,7 @@ def dehaze_stream(
         if isinstance(opened, Pipe):
             stack.enter_context(opened.file)
         check_target(opened, target, overwrite)
-        options = {"strength": strength, "overwrite": overwrite, "format": format}
+        options: dict[str, Any] = {"strength": strength, "overwrite": overwrite, "format": format}
         options |= {"mask": mask} if mask else {}
         if _is_picture(opened, target, format):
             _dehaze_picture(opened, target, dehazer, **options)

@@ -9,14 +9,16 @@ __all__ = ['Item', 'TIMEOUT', 'MAX_LAG', 'reason_of', 'is_readable', 'Source']
 import errno
 import re
 import tempfile
+import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import av
 from av.container import InputContainer
@@ -40,14 +42,37 @@ def reason_of(error: Exception) -> str:
     """Why something failed. FFmpeg's own message would quote the URL."""
     if isinstance(error, av.ExitError):
         return f"nothing came for {TIMEOUT} seconds"
+    secure = scheme_of(str(getattr(error, "filename", ""))) in ("https", "rtsps", "rtmps", "tls")
+    if secure and getattr(error, "errno", None) == errno.EIO:
+        return "the connection broke, or its certificate is not trusted (see SSL_CERT_FILE)"
     return getattr(error, "strerror", None) or str(error)
 
 
-def _open(source: Any, barred: set[str], options: dict[str, str], **more: Any) -> InputContainer:
-    allowed = {"format_whitelist": ",".join(av.formats_available - _NOT_VIDEO - barred)}
-    return av.open(
-        source, "r", container_options=options | allowed, metadata_errors="replace", **more
-    )
+def _open(
+    source: Any, barred: set[str], options: dict[str, str], timeout: float | None = None
+) -> InputContainer:
+    options = options | {"format_whitelist": ",".join(av.formats_available - _NOT_VIDEO - barred)}
+    opened: Future[InputContainer] = Future()
+
+    def attempt() -> None:
+        try:
+            opened.set_result(
+                av.open(
+                    source,
+                    "r",
+                    container_options=options,
+                    metadata_errors="replace",
+                    timeout=timeout,
+                )
+            )
+        except Exception as error:
+            opened.set_exception(error)
+
+    if isinstance(source, Pipe | str):  # it may take long, and FFmpeg would not hear Ctrl-C
+        threading.Thread(target=attempt, daemon=True).start()
+    else:
+        attempt()
+    return opened.result()
 
 # %% ../../nbs/14_inference/11_sources.ipynb #097f5e12
 _BRIEF_PROBE = {"analyzeduration": "2000000"}
@@ -161,7 +186,7 @@ class Source:
     def _packets(self) -> "Iterator[av.Packet[Any]]":
         start = Fraction(self.file.start_time or 0, av.time_base)
         shift = -start if self.url or self.piped or start > 10 else Fraction(0)
-        clock = _Clock(shift, bool(self.file.format.flags & Flags.ts_discont.value))
+        clock = _Clock(shift, bool(self.file.format.flags & cast(int, Flags.ts_discont.value)))
         untimed = self.live and self.file.format.name in ("mpjpeg", "mjpeg", "jpeg_pipe")
         began, failures = time.monotonic(), 0
         while failures < 100:

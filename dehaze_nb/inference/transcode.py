@@ -35,7 +35,7 @@ from dehaze_nb.inference.containers import (
     shown,
 )
 from .sources import TIMEOUT, Item, Source, reason_of
-from .streams import VideoWriter, muxer_options, orientation
+from .streams import VideoWriter, container_for, muxer_options, orientation
 from .yuv import Converter, InPlace, YuvFormat
 from ..pictures.arrays import Image
 
@@ -100,21 +100,30 @@ def check_target(source: Address | Pipe, target: Address, overwrite: bool) -> No
 # %% ../../nbs/14_inference/12_transcode.ipynb #f735ac6b
 def _write(
     source: Source,
-    place: Any,
+    place: str,
     target: Address,
     change: Change | None,
     encoding: Encoding,
     begun: Callable[[], None],
 ) -> int:
     """Write `target`, which FFmpeg knows as `place`."""
-    kind = container_of(target, encoding.format, source.file.format.name if source.piped else "")
+    kind = container_for(target, encoding.format, source)
     recorded, scheme = source.piped or source.endless, scheme_of(target)
     options = muxer_options(kind, source, recorded or is_stream(target), not is_stream(target))
     if scheme:
         patience = "timeout" if kind.muxer == "rtsp" else "rw_timeout"
         options |= network_options() | {patience: str(TIMEOUT * 10**6)}
+    pending: list[bytes] = []  # sent from here, since FFmpeg's callbacks would swallow Ctrl-C
+    sink: Any = SimpleNamespace(write=pending.append) if target == "-" else place
+
+    def send() -> None:
+        while pending:
+            sys.stdout.buffer.write(pending.pop(0))
+            sys.stdout.buffer.flush()
+
     with ExitStack() as stack:
-        output = stack.enter_context(av.open(place, "w", kind.muxer, container_options=options))
+        stack.callback(send)
+        output = stack.enter_context(av.open(sink, "w", kind.muxer, container_options=options))
         writer = VideoWriter(output, kind, source, encoding, source.live or is_stream(target))
         begun()
         length = (source.file.duration or 0) / av.time_base
@@ -130,6 +139,7 @@ def _write(
         try:
             for item in items:
                 writer.write(item)
+                send()
                 bar.update(isinstance(item, av.VideoFrame))
         except BaseException as error:
             if recorded and writer.count and not is_stream(target):
@@ -155,11 +165,6 @@ def _warn_of_faults(source: Source) -> None:
         warnings.warn(f"{source.name}: {report}", stacklevel=2)
 
 
-def _write_stdout(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.buffer.flush()
-
-
 def _run(
     source: Source, target: Address, change: Change | None, encoding: Encoding, overwrite: bool
 ) -> int:
@@ -167,9 +172,8 @@ def _run(
         with atomic_write(Path(target), overwrite) as empty:
             empty.touch()
 
-    place: Any = target if scheme_of(target) else str(Path(target).absolute())
+    place = str(target) if scheme_of(target) else str(Path(target).absolute())
     if is_stream(target):
-        place = SimpleNamespace(write=_write_stdout) if target == "-" else place
         return _write(source, place, target, change, encoding, lambda: None)
     if source.piped or source.endless:
         return _write(source, place, target, change, encoding, begin_recording)
@@ -191,7 +195,8 @@ def transcode(
     container_of(target, encoding.format)
     with ExitStack() as stack:
         if not isinstance(source, Pipe) and is_stream(source) and not scheme_of(source):
-            stack.enter_context((source := Pipe(source)).file)
+            source = Pipe(source)
+            stack.enter_context(source.file)
         name = source.name if isinstance(source, Pipe) else shown(source)
         check_target(source, target, overwrite)
         try:
