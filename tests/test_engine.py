@@ -22,8 +22,10 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     killed = subprocess.run([sys.executable, tiny_run.__file__, "die", tmp_path / "killed"])
     assert killed.returncode == -signal.SIGKILL
     assert len(load_state(tmp_path / "killed")["history"]) == 3
+    (leftover := tmp_path / "killed/.partial-0.pt").write_text("half a checkpoint")
     resumed = tiny_run.run(tmp_path / "killed", seed=1, noise=0.1)
     assert torch.equal(resumed, tiny_run.run(tmp_path / "unbroken", noise=0.1))
+    assert not leftover.exists()
     for name in ("losses.csv", "losses.png", "samples.png", "settings.json"):
         assert (tmp_path / "killed" / name).read_bytes() == (
             tmp_path / "unbroken" / name

@@ -177,6 +177,8 @@ def hold(folder: Path) -> Iterator[None]:
     with ExitStack() as stack:
         if accelerator.is_main_process and not is_finished(folder):
             stack.enter_context(exclusive(folder / ".lock"))
+            for leftover in [] if is_finished(folder) else folder.glob(".partial-*"):
+                leftover.unlink()  # of a job that was killed while it wrote
         accelerator.wait_for_everyone()
         yield
 
