@@ -52,7 +52,7 @@ def make_clip(
         if audio:
             tone = np.sin(np.arange(19200, dtype=np.float32) / 16)[None] / 2
             frame = av.AudioFrame.from_ndarray(tone, "fltp", "mono")
-            frame.sample_rate, frame.pts = 48000, 0
+            frame.sample_rate, frame.pts = 48000, 48 * times[0]
             file.mux([*audio.encode(frame), *audio.encode()])
     return path
 

@@ -77,6 +77,13 @@ def test_a_cut_starts_afresh(fast):
     assert results[3].shape == SMALL.shape
 
 
+def test_a_cut_is_seen_in_thick_fog_too(fast):
+    coast = cv2.resize(sample("aerial_coast", 400), (320, 180))
+    before, after = (cv2.add(scene // 6, (150,) * 4) for scene in (STREET, coast))
+    *_, result = dehaze_frames([before, before, after], fast)
+    assert np.array_equal(result, fast(after))
+
+
 def test_a_camera_is_never_read_ahead():
     ticks = count()
     camera = (SMALL for _ in ticks)

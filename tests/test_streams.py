@@ -125,6 +125,16 @@ def test_format_names_a_pipes_container_and_sound_goes_along(tmp_path, capsysbin
         assert len(sound_packets(io.BytesIO(written.getvalue()))) == len(sound_packets(source))
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".flv", ".webm", ".avi"])
+def test_a_recording_has_its_sound_and_begins_at_zero(suffix, tmp_path):
+    source = make_clip(tmp_path / "in.ts", times=range(9_000_000, 9_000_400, 40), sound="aac")
+    with piped([source.read_bytes()]):
+        assert run("-", "-o", target := tmp_path / f"out{suffix}") == 0
+    with av.open(target) as file:
+        assert sum(part.samples / part.rate for part in file.decode(audio=0)) >= 0.39
+    assert len(frames_of(target)) == len(EVEN) and frames_of(target)[0].time < 0.2
+
+
 def test_named_pipes_stay_pipes(tmp_path):
     os.mkfifo(source := tmp_path / "in")
     os.mkfifo(target := tmp_path / "out")

@@ -174,6 +174,8 @@ class Source:
         for item in items:
             early.append(item)
             if isinstance(item, av.VideoFrame):
+                if self.endless:  # joined between two key frames, which is no damage
+                    self.faults.clear()
                 self.first, self.items = item, chain(early, items)
                 return
         raise DehazeError("it holds no frames")
@@ -186,7 +188,9 @@ class Source:
     def _packets(self) -> "Iterator[av.Packet[Any]]":
         start = Fraction(self.file.start_time or 0, av.time_base)
         shift = -start if self.url or self.piped or start > 10 else Fraction(0)
-        clock = _Clock(shift, bool(self.file.format.flags & cast(int, Flags.ts_discont.value)))
+        clock = _Clock(
+            shift, self.endless or bool(self.file.format.flags & cast(int, Flags.ts_discont.value))
+        )
         untimed = self.live and self.file.format.name in ("mpjpeg", "mjpeg", "jpeg_pipe")
         began, failures = time.monotonic(), 0
         while failures < 100:

@@ -258,6 +258,7 @@ class VideoWriter:
         self._last: int | None = None
         self._copies: dict[int, Stream] = {}
         self._sounds: dict[int, _Sound] = {}
+        self._filters: dict[int, av.BitStreamFilterContext] = {}
         left_out = []
         for stream in source.file.streams:
             if stream.index == source.video.index or _is_tag(stream):
@@ -271,6 +272,13 @@ class VideoWriter:
                 self._sounds[stream.index] = _Sound(copy)
             else:
                 self._copies[stream.index] = copy
+                if (
+                    kind.demuxer == "mov"
+                    and stream.name == "aac"
+                    and not stream.codec_context.extradata
+                ):
+                    # a broadcast's headers must go, which FFmpeg leaves to us in a fragmented MP4
+                    self._filters[stream.index] = av.BitStreamFilterContext("aac_adtstoasc", stream)
         if left_out:
             verb = "is" if len(left_out) == 1 else "are"
             warnings.warn(f"{source.name}: its {', '.join(left_out)} {verb} left out", stacklevel=2)
@@ -284,8 +292,10 @@ class VideoWriter:
             if sound := self._sounds.get(item.stream.index):
                 self.file.mux(sound.encode(item))
             elif (copy := self._copies.get(item.stream.index)) is not None:
-                item.stream = copy
-                self.file.mux(item)
+                unit, strip = item.time_base, self._filters.get(item.stream.index)
+                for packet in strip.filter(item) if strip else [item]:
+                    packet.stream, packet.time_base = copy, unit
+                    self.file.mux(packet)
         except av.FFmpegError as error:
             if isinstance(error, OSError | MemoryError):
                 raise
