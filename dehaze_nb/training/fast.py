@@ -34,7 +34,7 @@ class FastSettings(StudentSettings):
     """Settings of `fast`'s training. Its loss is `MapRecipe`'s, so `objective` plays no part."""
 
     longest: int = 768  # the side to which its targets are reduced
-    sunny: float = 0.07  # the share of all examples that are mostly clear sky
+    lookalikes: float = 0.16  # the share of all examples that are clear, yet look hazy
 
     def real_pair(self, hazy: Photos, targets: Photos, rng: np.random.Generator) -> Batch:
         index = hazy.draw(rng)
@@ -48,14 +48,20 @@ class FastSettings(StudentSettings):
             photo = thicken(photo, rng.uniform(0.55, 1))
         return finish_pair(rng, spoil(photo, rng), target)
 
-    def sunny_example(self, clear: Scenes, rng: np.random.Generator) -> Batch:
-        """A large clear sky over a clear scene."""
-        scene = ClearScene(*self.crop(rng, *clear.draw(rng, 0.24)))
-        return finish_pair(rng, *sunny_pair(scene, rng))
+    def lookalike(self, clear: Scenes, rng: np.random.Generator) -> Batch:
+        """A large clear sky, or a clear photo with the grey blacks of flare or of an old print."""
+        scene = ClearScene(*self.crop(rng, *clear.draw(rng, 0.3)))
+        if rng.random() < 0.4:
+            return finish_pair(rng, *sunny_pair(scene, rng))
+        black = max(rng.uniform(4, 40) - float(np.quantile(scene.photo[::3, ::3].min(2), 0.01)), 0)
+        faded = cv2.convertScaleAbs(
+            scene.photo, alpha=rng.uniform(0.8, 1) - black / 255, beta=black
+        )
+        return finish_pair(rng, faded, faded)
 
     def examples(self, hazy: Photos, targets: Photos, clear: Scenes) -> Examples:
         others = super().examples(hazy, targets, clear)
-        return Mixture(others, partial(self.sunny_example, clear), 1 - self.sunny)
+        return Mixture(others, partial(self.lookalike, clear), 1 - self.lookalikes)
 
     def recipe(self, network: Network) -> Recipe:
         return MapRecipe(network)

@@ -23,10 +23,10 @@ from .student import StudentSettings
 _EPOCH = 4807 // 32
 _FAST = FastSettings(
     Architecture("fast2"),
-    Schedule(7000, 12, 5e-4, seed=2, clip=0.5),
+    Schedule(6000, 12, 5e-4, seed=2, clip=0.5),
     Samples(192, cover=0.45),
-    real=0.5,
-    weather=Weather(clear=0.35, plain=0.27, equalised=0.35),
+    real=0.55,
+    weather=Weather(clear=0.25, plain=0.33, equalised=0.35),
     varied=True,
     start="scatter",
 )
@@ -53,6 +53,7 @@ _SHIPPED = Profile(
     _STUDENT,
     _FAST,
     longest=192,
+    close_ups=True,
 )
 
 # %% ../../nbs/16_training/14_profiles.ipynb #324d6e0c
