@@ -128,8 +128,9 @@ def test_format_names_a_pipes_container_and_sound_goes_along(tmp_path, capsysbin
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".flv", ".webm", ".avi"])
 def test_a_recording_has_its_sound_and_begins_at_zero(suffix, tmp_path):
     source = make_clip(tmp_path / "in.ts", times=range(9_000_000, 9_000_400, 40), sound="aac")
+    target = tmp_path / f"out{suffix}"
     with piped([source.read_bytes()]):
-        assert run("-", "-o", target := tmp_path / f"out{suffix}") == 0
+        assert run("-", "-o", target) == 0
     with av.open(target) as file:
         assert sum(part.samples / part.rate for part in file.decode(audio=0)) >= 0.39
     assert len(frames_of(target)) == len(EVEN) and frames_of(target)[0].time < 0.2
