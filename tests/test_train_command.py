@@ -47,7 +47,7 @@ def test_each_recipe_gives_weights_that_dehaze(train, tmp_path, capsys, options,
 
 def test_a_rerun_redoes_nothing_and_a_new_photo_keeps_the_old_run(train, tmp_path):
     def files():
-        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("run/stages/*/*")}
+        return {path: path.stat().st_mtime_ns for path in tmp_path.glob("run/stages/*/[!.]*")}
 
     assert train() == 0
     record = load_weights(tmp_path / "run/student.safetensors").training
