@@ -102,7 +102,8 @@ class Targets:
             image = read_rgb(source)
             image = enhance(image, self.profile.form) if enhanced else image
             if close:
-                return by_close_ups(lambda part: teacher.apply(part, source), self.reduce(image))
+                image = shrink(image, max(768, self.profile.longest or max(image.shape)))
+                return self.reduce(by_close_ups(lambda part: teacher.apply(part, source), image))
             return self.reduce(teacher.apply(image, source))
 
         key = fingerprint(
