@@ -8,9 +8,11 @@ __all__ = ['Teacher', 'Profile', 'by_close_ups', 'Targets', 'make_targets', 'Dis
 # %% ../../nbs/16_training/10_distillation.ipynb #9a996753
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+import cv2
 import numpy as np
 import torch
 
@@ -102,8 +104,11 @@ class Targets:
             image = read_rgb(source)
             image = enhance(image, self.profile.form) if enhanced else image
             if close:
-                image = shrink(image, max(768, self.profile.longest or max(image.shape)))
-                return self.reduce(by_close_ups(lambda part: teacher.apply(part, source), image))
+                size = self.reduce(image).shape[1::-1]
+                result = by_close_ups(
+                    partial(teacher.apply, source=source), shrink(image, max(768, *size))
+                )
+                return cv2.resize(result, size, interpolation=cv2.INTER_AREA)
             return self.reduce(teacher.apply(image, source))
 
         key = fingerprint(

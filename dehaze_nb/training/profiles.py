@@ -40,7 +40,7 @@ _PAPER = Profile(
 # %% ../../nbs/16_training/14_profiles.ipynb #f3f68339
 _STUDENT = StudentSettings(
     Architecture("student", {"working_size": 144}),
-    Schedule(3600, 8, 6e-4, clip=10.0),
+    Schedule(3000, 8, 6e-4, clip=10.0),
     Crop(96, cover=0.55),
     replace(_PAPER.student.objective, features=RESNET, edges=10),
     real=0.6,
