@@ -150,6 +150,7 @@ class HeldScene:
         self._frames += 1
         if (
             self._held is None
+            or self._held.empty
             or self._held.shape != image.shape[:2]
             or not self._fits(image, ignore)
         ):
@@ -157,7 +158,8 @@ class HeldScene:
             return self._hold(find_scene(image, ignore), image)
         if ignore is not None and self._frames % 8:  # a search round a mask is slow
             return self._held
-        found = find_scene(image, ignore)
+        if (found := find_scene(image, ignore)).empty:
+            return self._held
         self._wins = self._wins + 1 if self._rival and _alike(found, self._rival) else 1
         self._rival = found
         if _alike(found, self._held) or self._wins < (

@@ -114,6 +114,15 @@ class FrameDehazer:
         self.scene = HeldScene()
         self.maps = _SteadyMaps(self.dehazer)  # from the next frame's samples, at strength 1
         self._motion, self._correction = Motion(), _Correction()
+        self._white = 0.0
+
+    def with_held_white(self, picture: Picture) -> Picture:
+        """A 16-bit frame with the highest white so far: dusk is not a camera with fewer bits."""
+        if picture.pixels.dtype != np.uint16:
+            return picture
+        self._white = max(self._white, picture.white or 65535)
+        white = None if self._white == 65535 else self._white
+        return picture if white == picture.white else replace(picture, white=white)
 
     def __call__(self, frame: Image, ignore: Image | None = None) -> Image:
         """Pixels where the H x W array `ignore` is true play no part and stay as they are."""
@@ -148,7 +157,7 @@ def dehaze_frames(
     marks = as_mask(mask)
 
     def change(picture: Picture, _: Path | None) -> Picture:
-        picture = with_mask(picture, marks)
+        picture = steady.with_held_white(with_mask(picture, marks))
         return picture.map_rgb(lambda rgb: steady(rgb, picture.ignored))
 
     return (map_pictures(frame, change, order) for frame in frames)

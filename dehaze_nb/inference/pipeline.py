@@ -8,7 +8,7 @@ __all__ = ['PIXEL_BUDGET', 'MOST_UNDER_WAY', 'GPU_BATCH_PIXELS', 'Outcome', 'run
 # %% ../../nbs/14_inference/15_pipeline.ipynb #9a458bc6
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
@@ -20,11 +20,13 @@ import numpy as np
 from ..cores import usable_cores
 from ..errors import DehazeError, out_of_memory
 from .dehazer import Dehazer
+from .frames import FrameDehazer
+from .inputs import with_mask
 from .jobs import Job
 from .runtime import Graph
 from ..pictures.arrays import Image, white_level
-from ..pictures.io import count_pixels, fit_mask, read_mask, read_picture, write_picture
-from ..pictures.picture import Picture
+from ..pictures.io import count_pixels, read_mask, read_picture, write_picture
+from ..pictures.picture import PSD, Picture
 
 # %% ../../nbs/14_inference/15_pipeline.ipynb #feef8040
 PIXEL_BUDGET = 100_000_000
@@ -103,40 +105,37 @@ class _Stages:
     overwrite: bool
     mask: Image | None
     writers: ThreadPoolExecutor
-    steady: dict[Path, Callable[[Image, Image | None], Image]] | None  # for sequences, by folder
+    steady: dict[Path, FrameDehazer] | None  # for sequences, by folder
 
     def read(self, job: Job) -> tuple[Picture, Image]:
-        picture = read_picture(job.source)
-        if self.mask is not None:
-            mask = fit_mask(self.mask, *picture.pixels.shape[:2])
-            picture = replace(
-                picture, masked=mask if picture.masked is None else mask | picture.masked
-            )
+        picture = with_mask(read_picture(job.source), self.mask)
         return picture, picture.rgb()
 
-    def dehaze(self, job: Job, picture: Picture, rgb: Image) -> Image:
-        if self.steady is not None:
-            return self.steady[job.source.parent](rgb, picture.ignored)
-        return self.dehazer.apply(rgb, job.source, self.strength, picture.ignored)
+    def dehaze(self, job: Job, picture: Picture, rgb: Image) -> tuple[Picture, Image, Image]:
+        """The picture, its view and the view's result."""
+        if self.steady is None:
+            return picture, rgb, self.dehazer.apply(rgb, job.source, self.strength, picture.ignored)
+        steady = self.steady[job.source.parent]
+        if (held := steady.with_held_white(picture)) is not picture:
+            rgb = held.rgb()
+        return held, rgb, steady(rgb, held.ignored)
 
     def write(self, job: Job, picture: Picture, rgb: Image, result: Image) -> None:
-        kind = job.kind or picture.format
+        kind = job.kind or (None if picture.format is PSD else picture.format)  # it has no writer
         write_picture(job.target, picture.with_rgb(result, rgb), kind, self.overwrite, job.source)
 
     def all_three(self, job: Job) -> None:
-        picture, rgb = self.read(job)
-        self.write(job, picture, rgb, self.dehaze(job, picture, rgb))
+        self.write(job, *self.dehaze(job, *self.read(job)))
 
     def dehaze_and_write(self, group: Sequence[_Flight]) -> None:
         """Turn each flight's future from its reading into its writing."""
         try:
-            read: list[Any] = [(flight.job, *flight.future.result()) for flight in group]
+            read: list[Any] = [flight.future.result() for flight in group]
             if len(group) == 1:
-                results = [self.dehaze(*read[0])]
+                done = [self.dehaze(group[0].job, *read[0])]
             else:
-                results = list(
-                    _dehaze_together([rgb for *_, rgb in read], self.dehazer, self.strength)
-                )
+                results = _dehaze_together([rgb for _, rgb in read], self.dehazer, self.strength)
+                done = [(*pair, result) for pair, result in zip(read, results, strict=True)]
         except Exception as error:
             if not _is_expected(error):
                 raise
@@ -144,8 +143,8 @@ class _Stages:
                 group[0].future = _failed(error)
                 return
         else:
-            for flight, (job, picture, rgb), result in zip(group, read, results, strict=True):
-                flight.future = self.writers.submit(self.write, job, picture, rgb, result)
+            for flight, parts in zip(group, done, strict=True):
+                flight.future = self.writers.submit(self.write, flight.job, *parts)
             return
         for flight in group:
             self.dehaze_and_write([flight])
@@ -213,10 +212,8 @@ def run_jobs(
     if batch_pixels is None:
         batch_pixels = GPU_BATCH_PIXELS if dehazer.on_gpu and not sequence else 0
     if sequence:
-        from dehaze_nb.inference.frames import FrameDehazer
-
         pictures.sort(key=_frame_order)
-        steady = defaultdict[Path, Any](lambda: FrameDehazer(dehazer, strength))
+        steady = defaultdict[Path, FrameDehazer](lambda: FrameDehazer(dehazer, strength))
     readers, writers = (ThreadPoolExecutor(min(16, max(2, usable_cores()))) for _ in range(2))
     try:
         stages = _Stages(dehazer, strength, overwrite, masked, writers, steady)
@@ -224,8 +221,6 @@ def run_jobs(
     finally:
         readers.shutdown(wait=False, cancel_futures=True)
         writers.shutdown(cancel_futures=True)
-    options = {"mask": masked, **for_videos}
-    options = {name: value for name, value in options.items() if value is not None}
     for job in jobs:
         if job.is_video:
-            yield _run_video(job, dehazer, strength, overwrite, **options)
+            yield _run_video(job, dehazer, strength, overwrite, mask=masked, **for_videos)

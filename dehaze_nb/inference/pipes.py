@@ -7,7 +7,6 @@ __all__ = ['dehaze_stream']
 
 # %% ../../nbs/14_inference/17_pipes.ipynb #0695e3ed
 import io
-import re
 import shutil
 import sys
 import tempfile
@@ -26,15 +25,10 @@ from .dehazer import Dehazer
 from .sources import TIMEOUT, reason_of
 from .transcode import check_target
 from .video import dehaze_video
-from ..pictures.picture import BY_SUFFIX, FORMATS, Format, format_of_content
+from ..pictures.picture import BY_SUFFIX, format_of_content, format_of_start
 
 # %% ../../nbs/14_inference/17_pipes.ipynb #4c99b558
 _MOST_BYTES = 2**30
-
-
-def _format_of(start: bytes) -> Format | None:
-    kinds = (kind for kind in FORMATS if kind.signature)
-    return next((kind for kind in kinds if re.match(kind.signature, start, re.DOTALL)), None)
 
 
 def _repeats(data: bytes) -> bool:
@@ -54,7 +48,7 @@ def _repeats(data: bytes) -> bool:
 
 
 def _holds_one_picture(pipe: Pipe | Download) -> bool:
-    if _format_of(pipe.peek(32)) is None:
+    if format_of_start(pipe.peek(32)) is None:
         return False
     size = 2**14
     while not _repeats(data := pipe.peek(size)):
@@ -88,7 +82,7 @@ def _is_picture(source: Pipe | str, target: str, format: str | None) -> bool:
 def _save(source: Pipe | str, folder: Path, stack: ExitStack) -> Path:
     data = source if isinstance(source, Pipe) else Download(source, TIMEOUT)
     stack.callback(data.file.close)
-    if (kind := _format_of(data.peek(32))) is None:
+    if (kind := format_of_start(data.peek(32))) is None:
         raise DehazeError("it is not a picture; for a video, name an output such as clear.mp4")
     if not _holds_one_picture(data):
         raise DehazeError("it is a stream of pictures; name a video as the output")
@@ -135,8 +129,7 @@ def dehaze_stream(
             stack.enter_context(opened.file)
         check_target(opened, target, overwrite)
         options: dict[str, Any] = {"strength": strength, "overwrite": overwrite, "format": format}
-        options |= {"mask": mask} if mask else {}
         if _is_picture(opened, target, format):
-            _dehaze_picture(opened, target, dehazer, **options)
+            _dehaze_picture(opened, target, dehazer, mask=mask, **options)
         else:
-            dehaze_video(opened, target, dehazer, **options, **video)
+            dehaze_video(opened, target, dehazer, mask=mask, **options, **video)

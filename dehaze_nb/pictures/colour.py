@@ -26,6 +26,10 @@ class Space:
     inverse: Image
     matrix: Image  # to the primaries of sRGB
 
+    @property
+    def is_linear(self) -> bool:
+        return bool(abs(self.light[32768] - 0.5) < 0.01)
+
     def decode(self, levels: Image) -> Image:
         """The light of uint8 or uint16 levels."""
         return cv2.LUT(levels, self.light if levels.itemsize == 2 else self.light[::257].copy())
@@ -199,7 +203,7 @@ def _changed(stored: Image, view: Image, result: Image, white: float, space: Spa
             return result
         view = space.encode(light, view.dtype)
     changed = stored + (result.astype(np.float32) - view) * np.float32(white / 65535)
-    changed = changed.clip(np.minimum(stored, 0), np.maximum(stored, np.float32(white)))
+    changed = changed.clip(np.minimum(stored, 0), np.maximum(stored, changed.dtype.type(white)))
     return np.asarray(changed if stored.dtype.kind == "f" else changed.round())
 
 

@@ -41,17 +41,31 @@ from dehaze_nb.pictures.picture import (
 # %% ../../nbs/03_pictures/08_encoding.ipynb #d96a2715
 def _on_white(picture: Picture) -> Image:
     values = to_float(picture.pixels)
-    return from_float(1 + (values[..., :-1] - 1) * values[..., -1:], picture.pixels.dtype)
+    flat: Image = 1 + (values[..., :-1] - 1) * values[..., -1:]
+    return flat if picture.pixels.dtype.kind == "f" else from_float(flat, picture.pixels.dtype)
+
+
+def _as_light(picture: Picture, warn: Callable[[str], None]) -> Image:
+    """Linear light with sRGB's primaries, which goes on above white."""
+    space, is_float = picture.space or srgb(), picture.pixels.dtype.kind == "f"
+    if is_float and space.is_linear:
+        light = picture.pixels.astype(np.float32)
+    else:
+        if is_float and (picture.pixels > (picture.white or 1)).any():
+            warn("highlights above white that are not linear light; they are clipped")
+        levels = converted(picture, np.uint16, to_srgb=False).pixels
+        light = np.atleast_3d(space.decode(levels))
+        if picture.has_alpha:
+            light[..., -1] = to_float(levels[..., -1])
+    if not picture.is_grey:
+        light[..., :3] = cv2.transform(light[..., :3], space.matrix).clip(0)
+    return light
 
 
 def _fit_levels(picture: Picture, kind: Format, warn: Callable[[str], None]) -> Picture:
     is_same, bits = picture.format is kind, 8 * picture.pixels.itemsize
     if kind.is_linear and not is_same:
-        deep = converted(picture, np.uint16, to_srgb=True)
-        light = np.atleast_3d(srgb().decode(deep.pixels))
-        if deep.has_alpha:
-            light[..., -1] = to_float(deep.pixels[..., -1])
-        return replace(deep, pixels=light)
+        return Picture(_as_light(picture, warn), picture.metadata)
     to_srgb = not is_same and (needs_srgb(picture, kind.bits) if kind.metadata else picture.space)
     if to_srgb:
         warn("its colour space; converted to sRGB")

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['JPEG', 'PNG', 'TIFF', 'WEBP', 'BMP', 'AVIF', 'HEIC', 'GIF', 'JXL', 'PSD', 'FORMATS', 'BY_SUFFIX', 'MAX_PIXELS',
-           'Format', 'format_of_content', 'format_of_name', 'check_size', 'check_frames', 'Picture', 'interpreted',
-           'to_depth', 'converted', 'needs_srgb', 'turn_upright', 'photo_levels', 'upright_picture', 'from_pil',
-           'to_pil']
+           'Format', 'format_of_start', 'format_of_content', 'format_of_name', 'check_size', 'check_frames', 'Picture',
+           'interpreted', 'to_depth', 'converted', 'needs_srgb', 'turn_upright', 'photo_levels', 'upright_picture',
+           'from_pil', 'to_pil']
 
 # %% ../../nbs/03_pictures/04_picture.ipynb #34b76d17
 import io
@@ -84,13 +84,16 @@ FORMATS = (JPEG, PNG, TIFF, WEBP, BMP, AVIF, HEIC, GIF, JXL, PSD, *_BARE)
 BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
 
 # %% ../../nbs/03_pictures/04_picture.ipynb #12009356
+def format_of_start(start: bytes, claimed: Format | None = None) -> Format | None:
+    """The format with these first 32 bytes. One that has no signature must be `claimed`."""
+    kinds = (kind for kind in FORMATS if kind.signature or kind is claimed)
+    return next((kind for kind in kinds if re.match(kind.signature, start, re.DOTALL)), None)
+
+
 def format_of_content(path: Path) -> Format | None:
     """The format that a file really has, or None if it is no picture that we know."""
     with path.open("rb") as file:
-        start = file.read(32)
-    claimed = BY_SUFFIX.get(path.suffix.lower())
-    kinds = (kind for kind in FORMATS if kind.signature or kind is claimed)
-    return next((kind for kind in kinds if re.match(kind.signature, start, re.DOTALL)), None)
+        return format_of_start(file.read(32), BY_SUFFIX.get(path.suffix.lower()))
 
 
 def format_of_name(path: Path) -> Format:
@@ -122,6 +125,7 @@ def check_frames(count: int) -> None:
 
 # %% ../../nbs/03_pictures/04_picture.ipynb #bda6b518
 _PLAIN = (np.uint8, np.uint16, np.float32)
+_NO_NUMBER = np.float32(1e38)  # maps mark holes with the largest float, which their tag may round
 
 
 def _without_new_holes(colours: Image, stored: Image, no_data: float) -> Image:
@@ -168,8 +172,8 @@ class Picture:
             reasons.append(self.pixels[..., -1] == 0)
         if self.no_data is not None:
             reasons.append((colours == self.no_data).all(axis=2))
-        if colours.dtype.kind == "f" and not (finite := np.isfinite(colours)).all():
-            reasons.append(~finite.all(axis=2))
+        if colours.dtype.kind == "f" and not (real := np.abs(colours) < _NO_NUMBER).all():
+            reasons.append(~real.all(axis=2))
         ignored: Image = np.logical_or.reduce(reasons)
         return ignored if ignored.any() else None
 
