@@ -202,3 +202,20 @@ def test_formats_of_linear_light(suffix, options):
         result = next(file.decode()).to_ndarray()
     assert result[5:15, 5:25].min() > 5.5
     assert gap(255 * convert(result, PROFILES["linear"], SRGB)[15:], WANTED[15:]) < 1.5
+
+
+@pytest.mark.filterwarnings("ignore:.*(read without metadata|EXIF data)")
+@pytest.mark.parametrize("suffix", ["exr", "hdr", "pfm"])
+def test_highlights_survive_a_change_of_linear_format(suffix):
+    light = stored("linear2020")
+    light[5:15, 5:25] = 6
+    tifffile.imwrite("a.tif", light, photometric="rgb", iccprofile=PROFILES["linear2020"])
+    result = read_picture(run("a.tif", f"a.{suffix}")).pixels
+    assert result[5:15, 5:25].min() > 5.5
+    assert gap(255 * convert(result, PROFILES["linear"], SRGB)[15:], WANTED[15:]) < 1.5
+
+
+def test_32_bit_white_does_not_wrap_round_to_black():
+    tifffile.imwrite("a.tif", PHOTO * np.uint32(0x01010101), photometric="rgb")
+    white = Dehazer("white", "White", lambda image: np.ones(image.shape))
+    assert tifffile.imread(run("a.tif", method=white)).min() > 0.999 * 2**32

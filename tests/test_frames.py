@@ -158,6 +158,31 @@ def test_bars_stay_and_play_no_part(method, sides, level, tmp_path):
         assert np.abs(got - given).mean() < 0.1
 
 
+def test_the_frames_after_black_ones_are_dehazed(fast):
+    barred = np.pad(STREET, [(40, 40), (0, 0), (0, 0)])
+    frames = [0 * barred, barred, *[0 * barred] * 4, barred]
+    for frame, result in zip(frames, dehaze_frames(frames, fast), strict=True):
+        assert np.abs(result - fast(frame).astype(int)).mean() < 1
+
+
+@pytest.mark.parametrize("length", [10, 30])
+def test_a_fade_from_black_ends_in_the_photos_look(length):
+    veil = Dehazer("veil", "Veil", lambda image: (to_float(image) - 0.3) / 0.7)
+    lights = np.minimum(np.arange(length + 6) / length, 1)
+    *_, last = dehaze_frames((np.uint8(light * STREET) for light in lights), veil)
+    assert np.abs(last - veil(STREET).astype(int)).mean() < 3
+
+
+def test_dusk_is_not_taken_for_fewer_bits(tmp_path):
+    frames = [np.uint16(SMALL * (top / SMALL.max())) for top in (16500, 16300)]
+    root = Dehazer("root", "Root", lambda image: np.sqrt(to_float(image)))
+    for number, frame in enumerate(frames):
+        write_rgb(tmp_path / "dusk" / f"{number}.png", frame)
+    files = dehaze_nb.dehaze_files(tmp_path / "dusk", tmp_path / "clear", root, sequence=True)
+    for first, second in (dehaze_frames(frames, root), map(read_rgb, files)):
+        assert second.mean() == pytest.approx(first.mean(), rel=0.02)
+
+
 def test_a_subtitle_in_a_bar_does_not_shake_the_picture(fast):
     barred = np.pad(STREET, [(40, 40), (0, 0), (0, 0)])
     titled = cv2.putText(barred.copy(), "Fog ahead", (80, 245), 0, 1, (255, 255, 255), 2)

@@ -108,12 +108,13 @@ def test_further_bands_are_copied_and_named_colours_found(planes):
         (np.int16, 4095, "-9999"),
         (np.float32, 1, "nan"),
         (np.float32, 1, "-3.4028234663852886e+38"),
+        (np.float32, 1, "-3.40282e+38"),
         (np.float64, 1, "-1.7976931348623157e+308"),
     ],
 )
 def test_no_data_stays_and_plays_no_part(dtype, white, no_data):
     pixels = (PHOTO * (white / 255) + 0.5 * (white > 1)).astype(dtype)
-    pixels[HOLE] = float(no_data)
+    pixels[HOLE] = np.finfo(dtype).min if "e+" in no_data else float(no_data)
     write(pixels, (42113, "s", 0, no_data))
     (page,), (result,) = run("fast")
     assert page.tags[42113].value == no_data and result.dtype == dtype

@@ -8,7 +8,8 @@ from generated import generate_weights
 from dehaze_nb import dehaze, load
 from dehaze_nb.cli import main
 from dehaze_nb.errors import DehazeError
-from dehaze_nb.inference.lifting import lift
+from dehaze_nb.inference.dehazer import Dehazer
+from dehaze_nb.inference.description import Description
 from dehaze_nb.inference.methods import load_for_tables
 from dehaze_nb.networks.base import Architecture
 from dehaze_nb.pictures import read_rgb, write_rgb
@@ -26,6 +27,12 @@ def files(tmp_path):
     architecture = Architecture("student", {"width": 2, "working_size": 96})
     save_weights(new, load_weights(old).network, architecture, {})
     return old, new
+
+
+def lift(image, result):
+    """What a method makes of a picture, if it gives this result at its working size."""
+    description = Description(working_size=max(result.shape))
+    return Dehazer("known", "Known", lambda _: result, description=description)(image)
 
 
 def sides_seen(dehazer, image):

@@ -469,3 +469,10 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
     peak = int(subprocess.check_output([sys.executable, "-c", script]))
     assert peak * (1 if sys.platform == "darwin" else 1024) < 3e9
     assert count_pixels(Path("clear.jpg")) == 100_000_000
+
+
+def test_a_photoshop_file_under_another_name_gets_that_names_format(tmp_path):
+    header = b"8BPS\0\1" + bytes(6) + struct.pack(">HIIHH", 3, 4, 5, 8, 3) + bytes(14)
+    (tmp_path / "a.png").write_bytes(header + bytes(range(60)))
+    assert main(["run", str(tmp_path / "a.png"), "-o", str(tmp_path / "clear")]) == 0
+    assert (tmp_path / "clear" / "a.png").read_bytes().startswith(b"\x89PNG")

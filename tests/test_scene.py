@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dehaze_nb import load
+from dehaze_nb.inference.dehazer import Dehazer
 from dehaze_nb.inference.methods import load_for_tables
 from dehaze_nb.inference.scene import find_scene
 from dehaze_nb.pictures.arrays import from_float, to_array, to_float, to_tensor
@@ -126,7 +127,9 @@ def test_nor_is_a_sliver_of_sky_a_snowfield_or_thick_fog():
 
 
 def test_a_blank_picture_shows_no_scene():
-    assert find_scene(0 * PHOTO + 90).empty
+    blank = 0 * PHOTO + 90
+    assert find_scene(blank).empty
+    assert np.array_equal(Dehazer("dark", "Dark", lambda image: image // 2)(blank), blank)
 
 
 def test_a_white_frame_is_closed_across_a_blown_out_sky():

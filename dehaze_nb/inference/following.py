@@ -6,7 +6,8 @@
 __all__ = ['LEVEL', 'resized', 'Step', 'Motion', 'HeldScene']
 
 # %% ../../nbs/14_inference/08_following.ipynb #c4c205f8
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import cv2
@@ -41,6 +42,7 @@ class Step:
 
     flow: Image | None  # from each place to where it was, in thumbnail pixels; None if still
     new: Image  # how far each place differs from what was carried there
+    drift: float = 0  # by how much the light has risen, or fallen, in each of the last frames
 
     @cached_property
     def travels(self) -> bool:
@@ -63,12 +65,12 @@ class Step:
         return resized(np.clip(2 - near / (4 * LEVEL), 0, 1), shape)[..., None]
 
 
-def _difference(one: Image, other: Image) -> tuple[Image, float]:
-    """Place by place, less the change of exposure; and that change."""
+def _difference(one: Image, other: Image) -> tuple[Image, Image]:
+    """Place by place, less the change of exposure; and that change in each channel."""
     change = one - other
     shift = _quantile(change, 0.5)
     rest = cv2.absdiff(change, (*shift.tolist(), 0))  # type: ignore[call-overload]
-    return cv2.transform(rest, np.full((1, 3), 1 / 3)), float(np.abs(shift).mean())
+    return cv2.transform(rest, np.full((1, 3), 1 / 3)), shift
 
 
 class Motion:
@@ -77,6 +79,7 @@ class Motion:
     def __init__(self) -> None:
         self._last: Image | None = None
         self._usual = 0.0  # how much was new in the recent frames
+        self._shifts = deque([0.0], maxlen=4)  # of exposure, along the flow
         self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._search.setFinestScale(0)
         self._search.setPatchSize(12)
@@ -88,16 +91,19 @@ class Motion:
         last, self._last = self._last, now
         if last is None:
             return None
-        new, exposure = _difference(now, last)
-        step = Step(None, new)
+        new, shift = _difference(now, last)
+        step, exposure = Step(None, new), float(np.abs(shift).mean())
         if new.max() > 2 * LEVEL:
             flow = self._flow(now, last)
-            rest, _ = _difference(now, Step(flow, new).carry(last))
+            rest, shift = _difference(now, Step(flow, new).carry(last))
             helps = cv2.blur(new - rest, (9, 9))[..., None] > 0
             step = Step(flow * helps, np.where(helps[..., 0], rest, new))
         most, limit = float(_quantile(step.new, 0.6)), 3 * LEVEL + 3 * self._usual
         self._usual = (self._usual + min(most, limit)) / 2
-        return None if most > min(limit, 20 * LEVEL) or exposure > 30 * LEVEL else step
+        self._shifts.append(float(shift.mean()))
+        if most > min(limit, 20 * LEVEL) or exposure > 30 * LEVEL:
+            return None
+        return replace(step, drift=max(0, min(self._shifts), -max(self._shifts)))
 
     def _flow(self, now: Image, last: Image) -> Image:
         greys = [cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (now, last)]

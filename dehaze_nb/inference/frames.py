@@ -66,7 +66,8 @@ class _Correction:
                 old + (_jump(along, resized(before - now, _GRID)) if step.travels else along)
             )
         lag = max(float(np.abs(held[0]).mean()), 4 * LEVEL)
-        self._held = [(1 - 0.4 * LEVEL / lag) * one for one in held]
+        fade = max(0.4 * LEVEL, 2 * (step.drift - 0.4 * LEVEL))
+        self._held = [max(0, 1 - fade / lag) * one for one in held]
         return self._held
 
 # %% ../../nbs/14_inference/08_frames.ipynb #af673bd0
@@ -85,7 +86,7 @@ class _SteadyMaps:
         self._new = step.new * gain / 2 + (step.carry(self._new) if self._age else 0)
         self._age += 1
         old = [step.carry(part, cv2.INTER_CUBIC) for part in (self._maps.gain, self._maps.offset)]
-        if self._age < 4 and self._new.max() < 12 * LEVEL:
+        if self._age < 4 and self._new.max() < 12 * LEVEL and step.drift < LEVEL:
             return replace(self._maps, gain=old[0], offset=old[1])
         fresh, self._age = self.dehazer.estimate(samples), 0
         known, mixed = Step(None, 2 * self._new).known(fresh.gain.shape), []
