@@ -72,8 +72,9 @@ def multiply_adds(dehazer: Dehazer, height: int, width: int) -> int:
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
+    whole = replace(dehazer.description, finds_scene=False)  # or a blank picture would be skipped
     with FlopCounterMode(display=False) as counter:
-        replace(dehazer, model=dehazer.network)(torch.zeros(1, 3, height, width))
+        replace(dehazer, model=dehazer.network, description=whole)(torch.zeros(1, 3, height, width))
     return int(counter.get_total_flops()) // 2
 
 # %% ../../nbs/17_evaluation/09_benchmark.ipynb #f024b789
