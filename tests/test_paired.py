@@ -100,6 +100,22 @@ def test_a_shipped_network_is_tuned_from_its_weights(train, capsys):
     assert load("runs/aod/best.safetensors").name == "aod"
 
 
+def test_a_working_size_holds_in_training_and_in_validation(train, capsys):
+    checked = NET.replace("        return", "        assert max(images.shape) <= 24\n        return")
+    Path("mine.py").write_text(checked + "\nNet.working_size = 24\n")
+    assert train("--lr", "0.1") == 0
+    (table,) = Path("runs").rglob("losses.csv")
+    *_, last = csv.DictReader(table.read_text().splitlines())
+    printed = scores(capsys.readouterr().out)
+    assert printed["last"] == pytest.approx(float(last["held out/PSNR"]), abs=1e-3)
+
+
+def test_a_method_that_shares_its_network_trains_todays_and_keeps_its_name(train):
+    assert train("--method", "restorer", "--steps", "1") == 0
+    path = Path("runs/restorer/best.safetensors")
+    assert load_weights(path).architecture.name == "fast2" and load(path).name == "restorer"
+
+
 def test_an_own_network_teaches_with_its_weights(train):
     assert train() == 0
     folders = ["--hazy", "data/lq", "--clear", "data/gt", "-o", "run", "--profile", "smoke"]
@@ -113,6 +129,7 @@ def test_an_own_network_teaches_with_its_weights(train):
     [
         (["--loss", "l3"], "no loss is called 'l3'"),
         (["--method", "dcp"], "'dcp' is no network"),
+        (["--method", "fast2"], "'fast2' is no network"),
         (["--method", "torch.nn:Identity"], "no parameters"),
         (["--val", "data/gt"], "holds no pairs"),
         (["--hazy", "data/lq"], "--hazy goes with"),

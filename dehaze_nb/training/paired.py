@@ -22,15 +22,18 @@ from torch.optim import Adam, Optimizer
 from ..data.layouts import Example
 from ..errors import DehazeError
 from ..files import digest, fingerprint
+from ..inference.dehazer import Dehazer
+from ..inference.description import Description
 from ..inference.methods import load
-from ..inference.modules import run_on_array
 from ..inference.own import build_network, is_own, resolve
+from ..inference.registry import SHARED_NETWORKS
 from ..inference.tiling import run_padded
 from ..networks.base import NETWORKS, Architecture, MapNetwork
-from ..pictures.arrays import Image
+from ..pictures.arrays import Image, shrink
 from .engine import Batch, Recipe, Schedule, Update
 from .examples import Crop, tensors
 from .losses import RESNET, Perceptual, load_features
+from .map_recipe import Samples
 from .outcome import MOST_PAIRS, pair_scores, spread
 from .stage import stage_folder, train_networks
 from ..weights import load_weights
@@ -94,17 +97,23 @@ PAIRED_PROFILES = {
 }
 
 
+def _working_size(network: nn.Module) -> int | None:
+    return getattr(network, "working_size", None)
+
+
 class Pairs:
     """Examples with the keys `hazy` and `clear`. Up to 2 GiB of decoded pairs stay in memory."""
 
-    def __init__(self, pairs: Sequence[Example], crop: Crop) -> None:
-        self.pairs, self.crop, self._room = pairs, crop, 2**31
+    def __init__(self, pairs: Sequence[Example], crop: Crop, longest: int | None = None) -> None:
+        self.pairs, self.crop, self.longest, self._room = pairs, crop, longest, 2**31
         self._kept: dict[int, tuple[Image, Image]] = {}
 
     def __call__(self, rng: np.random.Generator) -> Batch:
         index = int(rng.integers(len(self.pairs)))
         if (pair := self._kept.get(index)) is None:
             pair = self.pairs[index].read_pair()
+            if self.longest:
+                pair = shrink(pair[0], self.longest), shrink(pair[1], self.longest)
             if (size := 2 * pair[0].nbytes) <= self._room:
                 self._kept[index], self._room = pair, self._room - size
         hazy, clear = self.crop(rng, *pair)
@@ -143,8 +152,9 @@ class PairedRecipe(Recipe):
         return [batch["hazy"], run_padded(self.network, batch["hazy"]), batch["clear"]]
 
     def validate(self) -> dict[str, float]:
-        dehaze = partial(run_on_array, self.network, strength=1, device=str(self.best_psnr.device))
-        scores = pair_scores(dehaze, (pair.read_pair() for pair in self.validation))
+        run = Description(working_size=_working_size(self.network), finds_scene=False)
+        dehazer = Dehazer("", "", self.network, device=str(self.best_psnr.device), description=run)
+        scores = pair_scores(dehazer.apply, (pair.read_pair() for pair in self.validation))
         if scores["PSNR"] > self.best_psnr:
             self.best_psnr.fill_(scores["PSNR"])
             self.best.load_state_dict(self.network.state_dict())
@@ -153,13 +163,15 @@ class PairedRecipe(Recipe):
 # %% ../../nbs/16_training/19_paired.ipynb #3627871c
 def _architecture(method: str, start: Path | None) -> Architecture:
     """What to build. One of this package's weight files knows its network's size."""
-    if not is_own(method) and method not in NETWORKS:
-        known = ", ".join(NETWORKS)
+    catalog = {name: name for name in NETWORKS if name not in SHARED_NETWORKS}
+    catalog |= {name: shared for shared, names in SHARED_NETWORKS.items() for name in names}
+    if not is_own(method) and method not in catalog:
+        known = ", ".join(catalog)
         raise DehazeError(f"{method!r} is no network; give FILE.py:Name, or one of {known}")
     if start and not is_own(method):
         with suppress(DehazeError):
             return load_weights(start).architecture
-    return Architecture(method)
+    return Architecture(catalog.get(method, method))
 
 
 def _contents(pairs: Sequence[Example]) -> dict[str, int | str]:
@@ -186,10 +198,13 @@ def train_paired(
         raise DehazeError(f"{settings.method} has no parameters to train")
     if start and (loaded := load(settings.method, start, "cpu").network):
         network.load_state_dict(loaded.state_dict())
-    examples = Pairs(pairs, Crop(settings.crop, 0.6 if isinstance(network, MapNetwork) else None))
+    crop = Samples(2 * network.size) if isinstance(network, MapNetwork) else Crop(settings.crop)
+    examples = Pairs(pairs, crop, _working_size(network))
     name = settings.method.rpartition(":")[2]
     record = {
         "recipe": "paired",
+        "method": name,
+        "working_size": examples.longest,
         "settings": replace(settings, method=name),
         "layers": fingerprint(repr(network)),
         "start": start and digest(start),
