@@ -54,6 +54,10 @@ CPU_SECONDS = {  # 611 finds the pictures that 610 dehazed
 }
 
 
+def _fitting_steps(row: str) -> int:
+    return METHODS[row].description.fitting_steps if row in METHODS else 0
+
+
 def scoring_cost(name: str, profile: str, limits: Mapping[str, int]) -> tuple[float, float]:
     """The seconds and the gigabytes of a notebook whose trainings are done."""
     if profile != "paper":
@@ -63,8 +67,7 @@ def scoring_cost(name: str, profile: str, limits: Mapping[str, int]) -> tuple[fl
         for row in rows:
             count = min(pictures, limits.get(row, pictures))
             each = megapixels * (0.26 + WORK.get(row, 0.15) / (TFLOPS / 2))
-            fitting = METHODS[row].description.fitting_steps if row in METHODS else 0
-            seconds += count * (each + fitting * LEAST_STEP)
+            seconds += count * (each + _fitting_steps(row) * LEAST_STEP)
             size += count * megapixels * 1.5e-3
     return seconds, size
 
@@ -90,6 +93,11 @@ def estimate(notebooks: Sequence[Notebook], parameters: Parameters) -> str:
         trained = f"{_duration(training)} for {len(new)} stages, " if new else ""
         lines.append(f"  {notebook.name:<20}{trained}{_duration(scoring)} to score, {size:.1f} GB")
     lines.append(f"  {'in all':<20}{_duration(total[0])}, {total[1]:.1f} GB")
-    if profile == "paper" and "yoly" not in parameters.limits and not parameters.rehearse:
-        lines.append("YOLY makes 800 steps on each picture of RTTS; see --limit yoly=50.")
+    if profile == "paper" and not parameters.rehearse:
+        rows = {row for each in notebooks for *_, rows in SCORED.get(each.name, ()) for row in rows}
+        lines += [
+            f"{METHODS[row].label} makes {steps} steps on each picture; see --limit {row}=50."
+            for row in sorted(rows - parameters.limits.keys())
+            if (steps := _fitting_steps(row))
+        ]
     return "\n".join(lines)
