@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dehaze_nb import dehaze
 from dehaze_nb.samples import sample
@@ -19,15 +19,19 @@ def read_rows(path: str) -> list[dict[str, str]]:
 
 
 def before_and_after() -> None:
-    photo = sample("aerial_town")
-    gap = np.full((len(photo), 8, 3), 255, np.uint8)
-    Image.fromarray(np.hstack([photo, gap, dehaze(photo)])).save(
-        IMAGES / "before_after.jpg", quality=88
-    )
+    rows = []
+    for name in "aerial_town", "wooded_ridge":
+        photo = np.asarray(ImageOps.fit(Image.fromarray(sample(name)), (640, 360)))
+        pair = photo, dehaze(photo)
+        rows.append(
+            np.hstack([np.pad(p, [(3, 3), (3, 3), (0, 0)], constant_values=255) for p in pair])
+        )
+    Image.fromarray(np.vstack(rows)).save(IMAGES / "before_after.jpg", quality=88)
 
 
 def quality_against_time() -> None:
-    timed = [row for row in read_rows("docs/benchmark.csv") if row["height"] == "1080"]
+    rows = read_rows("docs/benchmark.csv")
+    timed = [row for row in rows if (row["case"], row["height"]) == ("array", "1080")]
     times = {row["label"]: float(row["milliseconds"]) for row in timed}
     times["CLAHE"] = float(timed[0]["baseline_milliseconds"])
     scores = {row["Method"]: row for row in read_rows("paper_figures/dual_teacher/table1.csv")}
@@ -38,7 +42,7 @@ def quality_against_time() -> None:
         axes.plot(time, fade, "o", color="C3" if label == "Fast" else "C0")
         text = f"{label}\nkeeps {light:.0%} of the light"
         axes.annotate(text, (time, fade), (6, -3), textcoords="offset points", fontsize=8)
-    axes.set(xscale="log", xlim=(8, 12000), ylim=(0.8, 3))
+    axes.set(xscale="log", xlim=(3, 400), ylim=(0.8, 3))
     axes.set_xlabel("ms for 1920 x 1080 on two CPU cores")
     axes.set_ylabel(f"FADE on real road fog (input {float(scores['Input']['FADE']):.1f})")
     axes.set_title("Lower and further left is better", fontsize=10)

@@ -1,7 +1,7 @@
 """Weight files of version 0.1 still open, and give the results that they gave.
 
-`released/` holds tiny networks with random weights that version 0.1 saved, and that version's result
-of each for `input.png`.
+`released/` holds tiny networks with random weights that version 0.1 saved, and that version's
+result of each for `input.png`.
 """
 
 from pathlib import Path

@@ -25,7 +25,7 @@ CHECKS = []
 
 
 def check(fault, methods=("fast",), **cases):
-    """Register `function(dehaze, **case)`. `fault(dehaze, photo)` is a result that has the fault."""
+    """Register `function(dehaze, **case)`. `fault(dehaze, photo)` gives a faulty result."""
 
     def register(function):
         for case in [{key: each} for key, values in cases.items() for each in values] or [{}]:

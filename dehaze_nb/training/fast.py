@@ -12,7 +12,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from ..data.weather import ClearScene, spoil, sunny_pair
+from ..data.weather import ClearScene, spoil, sunny_pair, unveil
 from ..haze import estimate_airlight
 from ..networks.base import Network
 from ..pictures.arrays import Image, shrink, to_float
@@ -34,6 +34,7 @@ class FastSettings(StudentSettings):
     """Settings of `fast`'s training. Its loss is `MapRecipe`'s, so `objective` plays no part."""
 
     longest: int = 768  # the side to which its targets are reduced
+    spoiled: float = 1.0  # the share of real photos that may get more noise and JPEG blocks
     lookalikes: float = 0.16  # the share of all examples that are clear, yet look hazy
 
     def real_pair(self, hazy: Photos, targets: Photos, rng: np.random.Generator) -> Batch:
@@ -46,7 +47,9 @@ class FastSettings(StudentSettings):
             photo, target = vary(rng, photo, target)
         if rng.random() < 0.35:
             photo = thicken(photo, rng.uniform(0.55, 1))
-        return finish_pair(rng, spoil(photo, rng), target)
+        if self.spoiled == 1 or rng.random() < self.spoiled:
+            photo = spoil(photo, rng)
+        return finish_pair(rng, photo, unveil(target) if self.unveiled else target)
 
     def lookalike(self, clear: Scenes, rng: np.random.Generator) -> Batch:
         """A large clear sky, or a clear photo with the grey blacks of flare or of an old print."""

@@ -21,7 +21,7 @@ from .student import StudentSettings
 
 # %% ../../nbs/16_training/14_profiles.ipynb #d075dfab
 _EPOCH = 4807 // 32
-_FAST = FastSettings(
+_FIRST_ROUND = FastSettings(
     Architecture("fast2"),
     Schedule(6000, 12, 5e-4, seed=2, clip=0.5),
     Samples(192, cover=0.45),
@@ -29,6 +29,14 @@ _FAST = FastSettings(
     weather=Weather(clear=0.25, plain=0.33, equalised=0.35),
     varied=True,
     start="scatter",
+)
+_FAST = replace(
+    _FIRST_ROUND,
+    schedule=Schedule(1200, 12, 2e-4, seed=3, clip=0.5),
+    unveiled=True,
+    spoiled=0.6,
+    start=None,
+    after=_FIRST_ROUND,
 )
 _PAPER = Profile(
     ("ridcp", "enid"),
@@ -40,12 +48,13 @@ _PAPER = Profile(
 # %% ../../nbs/16_training/14_profiles.ipynb #f3f68339
 _STUDENT = StudentSettings(
     Architecture("student", {"working_size": 144}),
-    Schedule(3000, 8, 6e-4, clip=10.0),
+    Schedule(2000, 8, 6e-4, clip=10.0),
     Crop(96, cover=0.55),
-    replace(_PAPER.student.objective, features=RESNET, edges=10),
-    real=0.6,
-    weather=Weather(clear=0.25, plain=0, equalised=0.35),
+    replace(_PAPER.student.objective, features=RESNET, edges=20),
+    real=0.75,
+    weather=Weather(clear=0.15, plain=0, equalised=0.35),
     varied=True,
+    unveiled=True,
 )
 _SHIPPED = Profile(
     ("restorer", "scatter"),
@@ -60,7 +69,7 @@ _SHIPPED = Profile(
 _CPU = replace(
     _SHIPPED,
     student=replace(_STUDENT, schedule=Schedule(1500, 8, 2e-4, clip=10.0), start="student"),
-    fast=replace(_FAST, schedule=Schedule(1500, 12, 2e-4, clip=0.5), start="fast"),
+    fast=replace(_FAST, schedule=Schedule(1500, 12, 2e-4, clip=0.5), start="fast", after=None),
 )
 _SECONDS = Schedule(3, 2, 1e-3)
 _SMOKE = Profile(
@@ -77,7 +86,7 @@ _SMOKE = Profile(
         architecture=Architecture("fast2", {"width": 8, "size": 32}),
         schedule=_SECONDS,
         crop=Samples(64),
-        start=None,
+        after=None,
         longest=128,
     ),
     longest=128,

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.weather import unveil
 from ..errors import DehazeError
 from ..files import digest
 from ..networks.base import Architecture, Network
@@ -38,7 +39,9 @@ class StudentSettings:
     real: float = 1.0  # share of real photos; the rest follows `weather`
     weather: Weather = Weather()  # noqa: RUF009 (frozen)
     varied: bool = False  # vary the exposure and saturation of real pairs
+    unveiled: bool = False  # take the veil that the teachers left off their targets
     start: str | None = None  # shipped weights to start from
+    after: "StudentSettings | None" = None  # or an earlier round
 
     def __post_init__(self) -> None:
         if not 0.5 <= self.real <= 1:
@@ -49,7 +52,7 @@ class StudentSettings:
         index = hazy.draw(rng)
         pair = self.crop(rng, hazy[index], targets[index])
         photo, target = vary(rng, *pair) if self.varied else pair
-        return tensors(photo=photo, hazy=photo, clear=target)
+        return tensors(photo=photo, hazy=photo, clear=unveil(target) if self.unveiled else target)
 
     def examples(self, hazy: Photos, targets: Photos, clear: Scenes) -> Examples:
         """All that the student sees."""
@@ -71,6 +74,8 @@ def train_student(
 ) -> Path:
     """Train, or resume, and return the weight file. `origin` records how the targets were made."""
     start = shipped_weights(settings.start) if settings.start else None
+    if settings.after:
+        start = train_student(settings.after, hazy, targets, clear, cache, origin)
 
     def make_recipe(network: Network) -> Recipe:
         if start:
