@@ -1,5 +1,6 @@
 """Exported ONNX files."""
 
+import re
 from pathlib import Path
 
 import cv2
@@ -54,7 +55,8 @@ def test_a_users_own_network_is_exported_or_refused_in_one_line(tmp_path, capsys
     path, photo = tmp_path / "mine.onnx", sample("pagoda", 61)
     assert main(["export", "--method", f"{source}:Branches", "-o", str(path)]) == 1
     (line,) = capsys.readouterr().err.splitlines()
-    assert "cannot trace" in line and not path.exists()
+    assert re.search("cannot trace|does not run|levels from", line)  # by the version of torch
+    assert not path.exists()
     assert main(["export", "--method", f"{source}:Darker", "-o", str(path)]) == 0
     (result,) = start_session(path.read_bytes()).run(None, {"image": photo[None]})
     assert cv2.absdiff(result[0], load(f"{source}:Darker")(photo)).max() <= 1

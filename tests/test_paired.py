@@ -101,7 +101,9 @@ def test_a_shipped_network_is_tuned_from_its_weights(train, capsys):
 
 
 def test_a_working_size_holds_in_training_and_in_validation(train, capsys):
-    checked = NET.replace("        return", "        assert max(images.shape) <= 24\n        return")
+    checked = NET.replace(
+        "        return", "        assert max(images.shape) <= 24\n        return"
+    )
     Path("mine.py").write_text(checked + "\nNet.working_size = 24\n")
     assert train("--lr", "0.1") == 0
     (table,) = Path("runs").rglob("losses.csv")
