@@ -133,8 +133,8 @@ def local_contrast(grey: Tensor) -> Tensor:
 
 
 def contrast_loss(result: Tensor, target: Tensor, photo: Tensor) -> Tensor:
-    """Of three N x 1 x H x W grey levels. Where the target is the photo, it leans neither way."""
-    lean, loss = 0.3 * ((target - photo).abs().amax((2, 3), keepdim=True) > 1e-3), 0 * result.sum()
+    """Of three N x 1 x H x W grey levels. Where target and photo are alike, it does not lean."""
+    lean, loss = 0.3 * ((target - photo).abs().amax((2, 3), keepdim=True) > 0.04), 0 * result.sum()
     for _ in range(3):
         wanted = torch.maximum(local_contrast(target), local_contrast(photo))
         shortfall = (wanted / local_contrast(result)).log()

@@ -32,9 +32,11 @@ _FIRST_ROUND = FastSettings(
 )
 _FAST = replace(
     _FIRST_ROUND,
-    schedule=Schedule(1200, 12, 2e-4, seed=3, clip=0.5),
+    schedule=Schedule(1200, 12, 3e-4, seed=3, clip=0.5),
     unveiled=True,
-    spoiled=0.6,
+    spoiled=0.8,
+    foregrounds=0.2,
+    nudge=0.12,
     start=None,
     after=_FIRST_ROUND,
 )
