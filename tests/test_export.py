@@ -50,7 +50,8 @@ class Branches(torch.nn.Module):
 """
 
 
-def test_a_users_own_network_is_exported_or_refused_in_one_line(tmp_path, capsys):
+def test_a_users_own_network_is_exported_or_refused_in_one_line(monkeypatch, tmp_path, capsys):
+    monkeypatch.syspath_prepend(tmp_path)  # so that the path is put back afterwards
     (source := tmp_path / "mine.py").write_text(OWN)
     path, photo = tmp_path / "mine.onnx", sample("pagoda", 61)
     assert main(["export", "--method", f"{source}:Branches", "-o", str(path)]) == 1
