@@ -65,8 +65,8 @@ class Profile:
 def by_close_ups(dehaze: Callable[[Image], Image], photo: Image, share: float = 0.55) -> Image:
     """The blend of the results for 3 x 3 parts of a uint8 photo, each `share` of its sides."""
     height, width = (max(1, round(share * side)) for side in photo.shape[:2])
-    window = np.outer(*(np.hanning(side + 2)[1:-1] for side in (height, width)))[..., None]
-    window = window.astype(np.float32) + 1e-6
+    bell = np.outer(*(np.hanning(side + 2)[1:-1] for side in (height, width)))[..., None]
+    window = bell.astype(np.float32) + 1e-6
     total, weight = np.zeros(photo.shape, np.float32), np.zeros((*photo.shape[:2], 1), np.float32)
     for top in np.linspace(0, len(photo) - height, 3).astype(int):
         for left in np.linspace(0, photo.shape[1] - width, 3).astype(int):

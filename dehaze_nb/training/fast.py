@@ -35,7 +35,8 @@ def foreground(scene: ClearScene, rng: np.random.Generator) -> Image:
     depth = to_float(scene.layout[..., 0])
     depth -= np.linspace(0, rng.uniform(0.1, 1), len(depth), dtype=np.float32)[:, None]
     near = depth < np.quantile(depth[::4, ::4], rng.uniform(0.25, 0.65))
-    return cv2.blur(near.astype(np.float32), (2, 2))
+    mask: Image = cv2.blur(near.astype(np.float32), (2, 2))
+    return mask
 
 
 def unveil_in_the_same_light(target: Image) -> Image:
