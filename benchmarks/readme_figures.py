@@ -42,7 +42,7 @@ def quality_against_time() -> None:
         axes.plot(time, fade, "o", color="C3" if label == "Fast" else "C0")
         text = f"{label}\nkeeps {light:.0%} of the light"
         axes.annotate(text, (time, fade), (6, -3), textcoords="offset points", fontsize=8)
-    axes.set(xscale="log", xlim=(3, 400), ylim=(0.8, 3))
+    axes.set(xscale="log", xlim=(10, 220), ylim=(0.8, 3))
     axes.set_xlabel("ms for 1920 x 1080 on two CPU cores")
     axes.set_ylabel(f"FADE on real road fog (input {float(scores['Input']['FADE']):.1f})")
     axes.set_title("Lower and further left is better", fontsize=10)
