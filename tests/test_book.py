@@ -37,7 +37,8 @@ def test_a_notebook_exports_the_module_that_its_path_names():
 def test_chapters_store_small_pictures_and_no_path_of_the_machine():
     assert [path for path in CHAPTERS if "image/jpeg" not in str(outputs(path))] == []
     assert [path for path in CHAPTERS if path.stat().st_size > 500_000] == []
-    assert [path for path in CHAPTERS if re.search(r"['( ]/\w+/", str(outputs(path)))] == []
+    absolute = r"['( ]/(?!9j/)\w+/"  # a JPEG in base64 begins with /9j/
+    assert [path for path in CHAPTERS if re.search(absolute, str(outputs(path)))] == []
 
 
 def test_plumbing_stores_no_output():

@@ -236,6 +236,7 @@ def test_a_camera_of_jpegs_is_timed_as_it_comes(tmp_path):
 def test_a_stopped_recording_plays(stop, name, tmp_path):
     with serving(rtsp_camera(None)) as host:
         script = "import signal, sys; from dehaze_nb.cli import main; "
+        script += "signal.signal(signal.SIGHUP, signal.SIG_DFL); "  # nohup would have it ignored
         script += "signal.signal(2, signal.default_int_handler); status = main(); "
         script += "sys.exit(3 if 'torch' in sys.modules else status)"
         command = [sys.executable, "-c", script, "run", f"rtsp://{host}/1", "-o", tmp_path / name]
