@@ -82,8 +82,9 @@ class Motion:
         self._shifts = deque([0.0], maxlen=4)  # of exposure, along the flow
         self._search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._search.setFinestScale(0)
-        self._search.setPatchSize(12)
-        self._search.setPatchStride(8)
+        self._search.setPatchSize(8)  # the one size for which OpenCV has vector code
+        self._search.setPatchStride(6)
+        self._search.setGradientDescentIterations(8)
 
     def step(self, samples: Image) -> Step | None:
         """None on the first frame and at a cut."""
@@ -164,8 +165,8 @@ class HeldScene:
             return self._hold(find_scene(image, ignore), image)
         if ignore is not None and self._frames % 8:  # a search round a mask is slow
             return self._held
-        if (found := find_scene(image, ignore)).empty:
-            return self._held
+        if (found := find_scene(image, ignore)).empty:  # a blank frame stays blank
+            return replace(self._held, rows=found.rows)
         self._wins = self._wins + 1 if self._rival and _alike(found, self._rival) else 1
         self._rival = found
         if _alike(found, self._held) or self._wins < (

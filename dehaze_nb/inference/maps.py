@@ -31,16 +31,24 @@ def _taps(old: int, new: int) -> tuple[Image, Image]:
     return np.stack([before, np.minimum(before + 1, old - 1)], 1), np.stack([1 - share, share], 1)
 
 # %% ../../nbs/14_inference/01_maps.ipynb #eaf2e00a
+@lru_cache(maxsize=4)
+def _places(height: int, width: int, side: int) -> Image:
+    """Column and row of each sample's four pixels, in 2 x 2 tiles of side x side."""
+    rows, columns = (_taps(length, side)[0].T.ravel() for length in (height, width))
+    dtype = np.int16 if max(height, width) < 2**15 - 1 else np.int32  # OpenCV takes only the first
+    return cv2.merge(np.meshgrid(columns.astype(dtype), rows.astype(dtype)))
+
+# %% ../../nbs/14_inference/01_maps.ipynb #5fe26e19
 def take_samples(image: Image, side: int) -> Image:
     """`MapNetwork.thumbnail` of an H x W x 3 array: side x side x 3, float32 in [0, 1]."""
     height, width, _ = image.shape
-    (rows, row_weights), (columns, column_weights) = _taps(height, side), _taps(width, side)
-    values = (3 * columns.T.reshape(-1, 1) + np.arange(3)).ravel()
-    picked = image[rows].reshape(side, 2, -1).take(values, axis=2, mode="clip")
-    mixed = np.matmul(row_weights[:, None] / white_level(image.dtype), picked.astype(np.float32))
-    mixed *= column_weights.T.repeat(3)
-    left, right = mixed.reshape(side, 2, side, 3).swapaxes(0, 1)
-    samples: Image = left + right
+    if (places := _places(height, width, side)).dtype == np.int16:
+        picked = cv2.remap(image, places, None, cv2.INTER_NEAREST)
+    else:
+        picked = image[places[..., 1], places[..., 0]]
+    down, across = _taps(height, side)[1] / white_level(image.dtype), _taps(width, side)[1]
+    mixed = np.einsum("ayx,ya->yx", picked.reshape(2, side, -1), down).reshape(side, 2, -1)
+    samples: Image = np.einsum("ybx,bx->yx", mixed, across.T.repeat(3, 1)).reshape(side, side, 3)
     return samples
 
 # %% ../../nbs/14_inference/01_maps.ipynb #c1196ef8
@@ -62,7 +70,7 @@ class Maps:
         return replace(self, gain=1 + strength * (self.gain - 1), offset=strength * self.offset)
 
 # %% ../../nbs/14_inference/01_maps.ipynb #fce8f3a8
-_BAND_PIXELS, _BAND_CELLS, _STRIPE_PIXELS = 44_000, 4, 260_000
+_BAND_PIXELS, _BAND_CELLS, _STRIPE_PIXELS = 44_000, 8, 160_000
 
 
 class _Band(NamedTuple):
@@ -72,7 +80,7 @@ class _Band(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _plan(cells: int, height: int, width: int) -> list[list[_Band]]:
+def _plan(cells: int, height: int, width: int, stripes: int = 16) -> list[list[_Band]]:
     """The bands, in stripes. A stripe is one thread's job, and its bands are equally tall."""
     indices, weights = _taps(cells, height)
     step = max(1, min(_BAND_PIXELS // width, _BAND_CELLS * height // cells, height))
@@ -82,10 +90,10 @@ def _plan(cells: int, height: int, width: int) -> list[list[_Band]]:
         first, last = indices[rows.start, 0], indices[rows.stop - 1, 1]
         chosen = indices[rows, :, None] == np.arange(first, last + 1)
         bands.append(_Band(rows, slice(first, last + 1), (chosen * weights[rows, :, None]).sum(1)))
-    count = max(_STRIPE_PIXELS // (step * width), len(bands) // 16, 1)
+    count = max(_STRIPE_PIXELS // (step * width), len(bands) // stripes, 1)
     full = height // step
-    stripes = [bands[start : min(start + count, full)] for start in range(0, full, count)]
-    return stripes + [[short] for short in bands[full:]]
+    even = [bands[start : min(start + count, full)] for start in range(0, full, count)]
+    return even + [[short] for short in bands[full:]]
 
 # %% ../../nbs/14_inference/01_maps.ipynb #1e4ead01
 def count_threads(asked: int | None = None) -> int:
@@ -133,26 +141,26 @@ def _terms(slopes: Image, offsets: Image) -> Image:
 class _Workspace:
     """The buffers for one stripe of N planes. `terms` is h x 2N x w: slopes, then offsets."""
 
-    def __init__(self, terms: Image, stripe: list[_Band], width: int, dtype: DTypeLike) -> None:
+    def __init__(self, terms: Image, stripe: list[_Band], width: int) -> None:
         self.first, count, rows = stripe[0].cells.start, terms.shape[1], len(stripe[0].weights)
         narrow = terms[self.first : stripe[-1].cells.stop].reshape(-1, terms.shape[2])
         wide = cv2.resize(narrow, (width, len(narrow)), _aligned(len(narrow), width))
         self.wide = wide.reshape(-1, count, width).swapaxes(0, 1)
-        self.planes, self.guide = (
-            _aligned(count // 2, rows, width, dtype=dtype),
-            _aligned(rows, width),
-        )
-        self.terms = _aligned(count, rows, width)
-        self.slopes, self.offsets = self.terms.reshape(2, -1, width)
-        self.stack = self.planes.reshape(-1, width)
+        self.terms = _aligned(count + 1, rows, width)
+        self.guide, self.terms = self.terms[0], self.terms[1:]
+        self.products, self.offsets = self.terms.reshape(2, -1, rows, width)
 
-    def change(self, band: _Band) -> None:
-        """Turn `planes` into planes + slope * guide + offset."""
+    def enlarge(self, band: _Band) -> None:
+        """Fill `offsets`, and `products` with slope * guide."""
         cells = self.wide[:, band.cells.start - self.first : band.cells.stop - self.first]
         np.matmul(band.weights, cells, out=self.terms)
-        self.terms[: len(self.planes)] *= self.guide
-        cv2.accumulate(self.stack, self.offsets)
-        cv2.add(self.slopes, self.offsets, self.stack, dtype=_DEPTHS[self.stack.itemsize])
+        self.products *= self.guide
+
+
+def _add(levels: Image, products: Image, offsets: Image) -> None:
+    """Turn `levels` into the sum of all three, rounded and clipped."""
+    cv2.accumulate(levels, offsets)
+    cv2.add(products, offsets, levels, dtype=_DEPTHS[levels.itemsize])
 
 # %% ../../nbs/14_inference/01_maps.ipynb #ac3b92f0
 def apply_maps(image: Image, maps: Maps, threads: int | None = None) -> Image:
@@ -163,35 +171,34 @@ def apply_maps(image: Image, maps: Maps, threads: int | None = None) -> Image:
     red, green = (weight / (1 - blue) for weight in maps.grey[:2])  # blue then takes its share
 
     def work(stripe: list[_Band]) -> None:
-        space = _Workspace(terms, stripe, width, image.dtype)
-        planes, grey = list(space.planes), space.guide
+        space = _Workspace(terms, stripe, width)
+        levels, grey = _aligned(*space.offsets.shape, dtype=image.dtype), space.guide
+        planes = list(levels)
+        stacks = [part.reshape(-1, width) for part in (levels, space.products, space.offsets)]
         for band in stripe:
             cv2.split(image[band.rows], planes)
             cv2.addWeighted(planes[0], red, planes[1], green, 0, grey, cv2.CV_32F)
             cv2.accumulateWeighted(planes[2], grey, blue)
-            space.change(band)
+            space.enlarge(band)
+            _add(*stacks)
             if image.dtype.kind == "f":
-                space.stack.clip(0, 1, out=space.stack)
+                levels.clip(0, 1, out=levels)
             cv2.merge(planes, result[band.rows])
 
     _share(work, _plan(len(terms), height, width), count_threads(threads))
     return result
 
 # %% ../../nbs/14_inference/01_maps.ipynb #1f9ef9fd
-def apply_to_planes(
-    results: Sequence[Image], planes: Sequence[Image], guide: Image, slopes: Image, offsets: Image
-) -> None:
-    """Write plane + slope * guide + offset, for N planes of the guide's size and N x h x w maps.
+def apply_to_planes(planes: Sequence[Image], guide: Image, slopes: Image, offsets: Image) -> None:
+    """Add slope * guide + offset to N planes of the guide's size, for N x h x w maps.
 
-    It uses one thread, as the encoder needs the others. `results` may be the planes themselves.
+    It uses one thread, as the encoder needs the others. The guide may be one of the planes.
     """
     terms, (height, width) = _terms(slopes, offsets), guide.shape
-    for stripe in _plan(len(terms), height, width):
-        space = _Workspace(terms, stripe, width, planes[0].dtype)
+    for stripe in _plan(len(terms), height, width, 2):
+        space = _Workspace(terms, stripe, width)
         for band in stripe:
             np.copyto(space.guide, guide[band.rows])
-            for plane, buffer in zip(planes, space.planes, strict=True):
-                np.copyto(buffer, plane[band.rows])
-            space.change(band)
-            for result, buffer in zip(results, space.planes, strict=True):
-                np.copyto(result[band.rows], buffer)
+            space.enlarge(band)
+            for plane, *parts in zip(planes, space.products, space.offsets, strict=True):
+                _add(plane[band.rows], *parts)

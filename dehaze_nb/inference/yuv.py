@@ -172,7 +172,7 @@ def _crops(scene: Scene, planes: list[Image]) -> list[Image]:
 def _apply(planes: list[Image], luma: Image, terms: Image, hidden: Image | None) -> None:
     """Add slope * luma + offset to planes of the luma's size, except where `hidden` is true."""
     before = [] if hidden is None else [plane.copy() for plane in planes]
-    apply_to_planes(planes, planes, luma, *terms)
+    apply_to_planes(planes, luma, *terms)
     if hidden is not None:
         marks = cv2.resize(hidden.view(np.uint8), luma.shape[::-1], interpolation=cv2.INTER_AREA)
         for plane, kept in zip(planes, before, strict=True):

@@ -14,6 +14,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -163,7 +164,7 @@ class Picture:
     def has_alpha(self) -> bool:
         return bool(self.pixels.shape[2] % 2 == 0)
 
-    @property
+    @cached_property
     def ignored(self) -> Image | None:
         """H x W, true where a pixel is transparent, masked or without data; None if none is."""
         colours = self.pixels[..., : 1 if self.is_grey else 3]
@@ -172,8 +173,8 @@ class Picture:
             reasons.append(self.pixels[..., -1] == 0)
         if self.no_data is not None:
             reasons.append((colours == self.no_data).all(axis=2))
-        if colours.dtype.kind == "f" and not (real := np.abs(colours) < _NO_NUMBER).all():
-            reasons.append(~real.all(axis=2))
+        if colours.dtype.kind == "f" and not max(-colours.min(), colours.max()) < _NO_NUMBER:
+            reasons.append(~(np.abs(colours) < _NO_NUMBER).all(axis=2))
         ignored: Image = np.logical_or.reduce(reasons)
         return ignored if ignored.any() else None
 
