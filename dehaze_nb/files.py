@@ -50,14 +50,18 @@ def digest(path: Path) -> str:
 
 
 def _stored_fields(value: Any) -> dict[str, Any]:
-    fields = dataclasses.fields(value)
-    return {f.metadata.get("stored_as", f.name): getattr(value, f.name) for f in fields}
+    return {
+        field.metadata.get("stored_as", field.name): getattr(value, field.name)
+        for field in dataclasses.fields(value)
+        if not field.metadata.get("optional") or getattr(value, field.name)
+    }
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
     """JSON with sorted keys, in which dataclasses are objects.
 
     A field's `stored_as` metadata is its key, so that renaming it changes no fingerprint.
+    Nor does adding one that is `optional`: it is left out while it is zero.
     """
     return json.dumps(value, default=_stored_fields, sort_keys=True, indent=indent)
 

@@ -67,10 +67,10 @@ class Fast(MapNetwork):
 
     grey = 0.299, 0.587, 0.114
 
-    def __init__(self, width: int = 64, size: int = 96) -> None:
+    def __init__(self, width: int = 64, size: int = 96, inner: float = 1.0) -> None:
         super().__init__()
         self.size = size
-        self.reader = ThumbnailReader((6, 4, 8), width, cues=5)
+        self.reader = ThumbnailReader((6, 4, 8), width, cues=5, inner=inner)
 
     def maps(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         thumbnail = F.avg_pool2d(samples, 2).contiguous()

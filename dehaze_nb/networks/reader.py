@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['IMAGENET_MEAN', 'IMAGENET_DEVIATION', 'imagenet_scale', 'BasicBlock', 'cell_facts', 'Reading', 'ThumbnailReader',
-           'bounded_exp']
+           'inherit', 'bounded_exp']
 
 # %% ../../nbs/12_networks/03_reader.ipynb #3dbe923b
 from typing import NamedTuple
@@ -28,10 +28,10 @@ def imagenet_scale(images: Tensor) -> Tensor:
 class BasicBlock(nn.Module):
     """ResNet's block, without normalisation. It halves the side where it widens."""
 
-    def __init__(self, narrow: int, wide: int) -> None:
+    def __init__(self, narrow: int, wide: int, inner: float = 1.0) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(narrow, wide, 3, wide // narrow, 1)
-        self.conv2 = nn.Conv2d(wide, wide, 3, 1, 1)
+        self.conv1 = nn.Conv2d(narrow, round(inner * wide), 3, wide // narrow, 1)
+        self.conv2 = nn.Conv2d(round(inner * wide), wide, 3, 1, 1)
         self.shortcut = nn.Conv2d(narrow, wide, 1, 2) if wide > narrow else nn.Identity()
 
     def forward(self, features: Tensor) -> Tensor:
@@ -59,12 +59,14 @@ class Reading(NamedTuple):
 class ThumbnailReader(nn.Module):
     """`outputs` counts the channels of a `Reading`. ResNet-18's `width` is 64."""
 
-    def __init__(self, outputs: tuple[int, int, int], width: int = 64, cues: int = 0) -> None:
+    def __init__(
+        self, outputs: tuple[int, int, int], width: int = 64, cues: int = 0, inner: float = 1.0
+    ) -> None:
         super().__init__()
         half = width // 2
         self.stem = nn.Conv2d(3, width, 7, 2, 3)
         sizes = [(width, width), (width, 2 * width), (2 * width, 4 * width)]
-        self.blocks = nn.ModuleList(BasicBlock(*pair) for pair in sizes)
+        self.blocks = nn.ModuleList(BasicBlock(*pair, inner) for pair in sizes)
         self.facts = nn.Conv2d(6 + width, half, 1)
         self.context = nn.Sequential(
             nn.Conv2d(4 * width + 2 * half, 2 * width, 1), nn.ReLU(), nn.Conv2d(2 * width, width, 1)
@@ -94,6 +96,23 @@ class ThumbnailReader(nn.Module):
         fine = F.relu(self.bottom(torch.cat([resize(middle, near.shape[2:]), near], 1)))
         parts = zip(self.heads, (fine, coarse, whole), strict=True)
         return Reading(*(head(part).float().contiguous() for head, part in parts))
+
+# %% ../../nbs/12_networks/03_reader.ipynb #56c20f7c
+def inherit(reader: ThumbnailReader, source: ThumbnailReader) -> None:
+    """Give `reader` the weights of one whose blocks are at least as wide inside."""
+    state = source.state_dict()
+    for index, block in enumerate(reader.blocks):
+        first, bias, second = (
+            f"blocks.{index}.conv{key}" for key in ("1.weight", "1.bias", "2.weight")
+        )
+        worth = state[first].square().sum((1, 2, 3)) * state[second].square().sum((0, 2, 3))
+        kept = worth.topk(len(block.state_dict()["conv1.bias"])).indices.sort().values
+        state |= {
+            first: state[first][kept],
+            bias: state[bias][kept],
+            second: state[second][:, kept],
+        }
+    reader.load_state_dict(state)
 
 # %% ../../nbs/12_networks/03_reader.ipynb #87b0684e
 def bounded_exp(values: Tensor, bound: float) -> Tensor:

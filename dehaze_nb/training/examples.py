@@ -100,7 +100,7 @@ def tensors(**images: Image) -> dict[str, Tensor]:
 # %% ../../nbs/16_training/05_examples.ipynb #57e447c0
 def vary(rng: np.random.Generator, *images: Image) -> list[Image]:
     """The same random change of exposure and saturation for each uint8 picture."""
-    saturation = rng.uniform(0.4, 1.1)
+    saturation = rng.uniform(0.5, 1.5)
     matrix = rng.uniform(0.8, 1.05) * (saturation * np.eye(3) + (1 - saturation) / 3)
     return [cv2.transform(image, matrix) for image in images]
 

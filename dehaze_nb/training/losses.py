@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Features', 'RESNET', 'dark_channel_loss', 'total_variation', 'least_squares', 'relativistic', 'Perceptual',
-           'load_features', 'start_from_imagenet']
+           'load_features', 'start_from_imagenet', 'local_contrast', 'contrast_loss', 'halo_loss', 'clipping_loss']
 
 # %% ../../nbs/16_training/06_losses.ipynb #f34a84e4
 from typing import Any, Literal, Self
@@ -107,3 +107,33 @@ def start_from_imagenet(reader: ThumbnailReader) -> None:
             sources[f"blocks.{index}.shortcut"] = block.downsample[0], block.downsample[1]
     for name, layers in sources.items():
         reader.get_submodule(name).load_state_dict(fuse_conv_bn_eval(*layers).state_dict())
+
+# %% ../../nbs/16_training/06_losses.ipynb #d72263df
+def local_contrast(grey: Tensor) -> Tensor:
+    """The mean step between neighbours in each 6 x 6 cell, above a floor for noise."""
+    corner = grey[..., 1:, 1:]
+    steps = (corner - grey[..., :-1, 1:]).abs() + (corner - grey[..., 1:, :-1]).abs()
+    return F.avg_pool2d(steps, 6, ceil_mode=True) + 0.006
+
+
+def contrast_loss(result: Tensor, target: Tensor, photo: Tensor) -> Tensor:
+    """Of three N x 1 x H x W grey levels. Where target and photo are alike, it does not lean."""
+    lean, loss = 0.3 * ((target - photo).abs().amax((2, 3), keepdim=True) > 0.04), 0 * result.sum()
+    for _ in range(3):
+        wanted = torch.maximum(local_contrast(target), local_contrast(photo))
+        shortfall = (wanted / local_contrast(result)).log()
+        loss = loss + (shortfall.abs() + lean * shortfall).mean()
+        result, target, photo = (F.avg_pool2d(part, 2) for part in (result, target, photo))
+    return loss
+
+# %% ../../nbs/16_training/06_losses.ipynb #3b86dbb1
+def halo_loss(error: Tensor, target: Tensor) -> Tensor:
+    """The error's steps between neighbours, weighted by how flat the target is there."""
+    error, target = error.mean(1), target.mean(1)
+    steps = (error.diff(dim=axis) / (1 + 100 * target.diff(dim=axis).abs()) for axis in (1, 2))
+    return torch.stack([each.abs().mean() for each in steps]).sum()
+
+
+def clipping_loss(error: Tensor, target: Tensor) -> Tensor:
+    """The mean square of the share of the way to black, or to white, that the error goes."""
+    return (error / (torch.where(error < 0, target, 1 - target) + 0.08)).square().mean()

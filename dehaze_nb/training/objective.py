@@ -7,7 +7,7 @@ __all__ = ['Objective', 'Mixture', 'ObjectiveRecipe']
 
 # %% ../../nbs/16_training/08_objective.ipynb #57519636
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -19,7 +19,10 @@ from .engine import Batch, Examples, Recipe, Update
 from dehaze_nb.training.losses import (
     Features,
     Perceptual,
+    clipping_loss,
+    contrast_loss,
     dark_channel_loss,
+    halo_loss,
     load_features,
     total_variation,
 )
@@ -35,6 +38,10 @@ class Objective:
     features: Features = "vgg19/conv3_3"
     dark_channel: float = 0.0
     total_variation: float = 0.0
+    contrast: float = field(default=0.0, metadata={"optional": True})
+    halo: float = field(default=0.0, metadata={"optional": True})
+    colour: float = field(default=0.0, metadata={"optional": True})
+    clipping: float = field(default=0.0, metadata={"optional": True})
 
 # %% ../../nbs/16_training/08_objective.ipynb #8af069bc
 @dataclass(frozen=True)
@@ -71,6 +78,15 @@ class ObjectiveRecipe(Recipe):
         terms = {"pixel": weights.pixel * error.abs().mean()}
         if weights.edges:
             terms["edges"] = weights.edges * total_variation(error)
+        if weights.contrast:
+            greys = (part.mean(1, keepdim=True) for part in (result, batch["clear"], batch["hazy"]))
+            terms["contrast"] = weights.contrast * contrast_loss(*greys)
+        if weights.halo:
+            terms["halo"] = weights.halo * halo_loss(error, batch["clear"])
+        if weights.colour:
+            terms["colour"] = weights.colour * (error - error.mean(1, keepdim=True)).abs().mean()
+        if weights.clipping:
+            terms["clipping"] = weights.clipping * clipping_loss(error, batch["clear"])
         if weights.perceptual:
             terms["perceptual"] = weights.perceptual * self.perceptual(result, batch["clear"])
         if weights.total_variation:

@@ -36,7 +36,7 @@ from .losses import RESNET, Perceptual, load_features
 from .map_recipe import Samples
 from .outcome import MOST_PAIRS, pair_scores, spread
 from .stage import stage_folder, train_networks
-from ..weights import load_weights
+from ..weights import load_weights, shipped_weights
 
 # %% ../../nbs/16_training/22_paired.ipynb #ce9852b6
 def charbonnier(result: Tensor, clear: Tensor) -> Tensor:
@@ -171,6 +171,8 @@ def _architecture(method: str, start: Path | None) -> Architecture:
     if start and not is_own(method):
         with suppress(DehazeError):
             return load_weights(start).architecture
+    if method == "fast":  # slimmer than its teachers
+        return load_weights(shipped_weights(method)).architecture
     return Architecture(catalog.get(method, method))
 
 

@@ -22,20 +22,20 @@ from .student import StudentSettings
 # %% ../../nbs/16_training/14_profiles.ipynb #d075dfab
 _EPOCH = 4807 // 32
 _FIRST_ROUND = FastSettings(
-    Architecture("fast2"),
-    Schedule(6000, 12, 5e-4, seed=2, clip=0.5),
+    Architecture("fast2", {"inner": 0.5}),
+    Schedule(11_000, 12, 6e-4, seed=2, clip=0.5),
     Samples(192, cover=0.45),
-    real=0.55,
-    weather=Weather(clear=0.25, plain=0.33, equalised=0.35),
+    real=0.5,
+    weather=Weather(clear=0.2, plain=0.38, aerial=0.2, posts=0.2, equalised=0.25),
     varied=True,
+    unveiled=True,
     start="scatter",
 )
 _FAST = replace(
     _FIRST_ROUND,
-    schedule=Schedule(1200, 12, 3e-4, seed=3, clip=0.5),
-    unveiled=True,
-    spoiled=0.8,
-    foregrounds=0.2,
+    schedule=Schedule(1400, 12, 2e-4, seed=3, clip=0.5),
+    weather=replace(_FIRST_ROUND.weather, clear=0.14, aerial=0.28, strict=True),
+    lookalikes=0.25,
     nudge=0.12,
     start=None,
     after=_FIRST_ROUND,
@@ -49,12 +49,22 @@ _PAPER = Profile(
 
 # %% ../../nbs/16_training/14_profiles.ipynb #f3f68339
 _STUDENT = StudentSettings(
-    Architecture("student", {"working_size": 144}),
-    Schedule(2000, 8, 6e-4, clip=10.0),
-    Crop(96, cover=0.55),
-    replace(_PAPER.student.objective, features=RESNET, edges=20),
-    real=0.75,
-    weather=Weather(clear=0.15, plain=0, equalised=0.35),
+    Architecture("student", {"working_size": 96}),
+    Schedule(6000, 12, 7e-4, clip=10.0),
+    Crop(64, cover=0.6),
+    replace(
+        _PAPER.student.objective,
+        features=RESNET,
+        edges=6,
+        contrast=0.7,
+        perceptual=0.4,
+        halo=70,
+        colour=15,
+        clipping=4,
+        dark_channel=0.1,
+    ),
+    real=0.8,
+    weather=Weather(clear=0.1, plain=0, aerial=0.2, posts=0.3, equalised=0.25),
     varied=True,
     unveiled=True,
 )

@@ -41,7 +41,7 @@ _SCATTER = MapTeacher(
     Architecture("fast2"),
     Schedule(4000, 12, 8e-4, clip=0.5),
     Samples(192),
-    Weather(),
+    Weather(clear=0, plain=0, aerial=0.25, posts=0.2),
     imagenet=True,
 )
 TEACHERS = {
@@ -50,7 +50,7 @@ TEACHERS = {
         _SCATTER,
         method="restorer",
         schedule=Schedule(1200, 12, 5e-4, seed=1, clip=0.5),
-        weather=Weather(clear=0, plain=0, equalised=0.7, enhanced=True),
+        weather=replace(_SCATTER.weather, equalised=0.55, enhanced=True),
         after=_SCATTER,
         imagenet=False,
     ),
