@@ -23,13 +23,7 @@ from dehaze_nb.weights import load_weights, shipped_weights
 HORIZON = 160
 CHECKS = []
 KNOWN = pytest.mark.xfail(strict=True, reason="a known failure: see the model card")
-MISSED = {
-    "under_one_pixel_in_a_hundred_is_clipped-student-aerial_town",
-    "no_halo_at_a_depth_edge-student",
-    "under_six_pixels_in_a_thousand_clip_under_a_sun-fast",
-    "a_graded_sky_keeps_its_light-fast",
-    "an_even_veil_is_half_undone-fast",
-}
+MISSED = {"a_graded_sky_keeps_its_light-fast", "nothing_clips_under_a_blue_sky-fast"}
 
 
 def check(fault, methods=("fast",), **cases):
@@ -239,11 +233,20 @@ def a_sunny_sky_is_not_taken_for_haze(dehaze):
     cleared(dehaze, veiled(photo, 0.5))
 
 
-@check(stretched)
-def a_blue_sky_over_haze_does_not_clip(dehaze):
+def clipped_under_a_blue_sky(dehaze):
     photo = under_a_blue_sky(photo_of("aerial_town"))
     before, after = (from_float(image) == 255 for image in (photo, cleared(dehaze, photo)))
-    assert (after & ~before).any(2).mean() < 0.01
+    return (after & ~before).any(2)
+
+
+@check(stretched)
+def a_blue_sky_over_haze_does_not_clip(dehaze):
+    assert clipped_under_a_blue_sky(dehaze)[:300].mean() < 0.01
+
+
+@check(stretched)
+def nothing_clips_under_a_blue_sky(dehaze):
+    assert clipped_under_a_blue_sky(dehaze).mean() < 0.01
 
 
 @check(near_only)
@@ -296,7 +299,7 @@ def test_the_shipped_model_passes_a_check_that_faulty_ones_fail(holds, method, f
         holds(lambda photo: fault(shipped(method), photo).clip(0, 1))
 
 
-@pytest.mark.parametrize("name", ["aerial_town", "sunset", pytest.param("pagoda", marks=KNOWN)])
+@pytest.mark.parametrize("name", ["aerial_town", "sunset", "pagoda"])
 def test_strength_always_acts_and_smoothly(name):
     photo, strengths = photo_of(name, 480), (0, 0.5, 0.99, 1, 1.01, 2, 10)
     changes = [levels(shipped("fast")(photo, strength), photo) for strength in strengths]

@@ -6,7 +6,7 @@
 __all__ = ['foreground', 'FastSettings']
 
 # %% ../../nbs/16_training/11_fast.ipynb #ed02a77a
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import cast
 
@@ -43,6 +43,8 @@ class FastSettings(StudentSettings):
     foregrounds: float = 0.15  # the share of hazy examples that get a clear foreground
     nudge: float = 0.08  # the share of its veil that a clear photo loses
     lookalikes: float = 0.16  # the share of all examples that are clear, yet look hazy
+    monochrome: float = field(default=0.0, metadata={"optional": True})  # the share made grey
+    highlights: float = field(default=0.0, metadata={"optional": True})  # see `MapRecipe`
 
     def real_pair(self, hazy: Photos, targets: Photos, rng: np.random.Generator) -> Batch:
         index = hazy.draw(rng)
@@ -78,12 +80,22 @@ class FastSettings(StudentSettings):
             return pair | {key: pair[key].lerp(front, near) for key in ("photo", "hazy", "clear")}
         return pair
 
+    def in_grey(self, others: Examples, rng: np.random.Generator) -> Batch:
+        """One of `others`, perhaps as a monochrome camera sees it, by day or at dusk."""
+        pair = others(rng)
+        if not self.monochrome or rng.random() >= self.monochrome:
+            return pair
+        light = min(rng.uniform(0.3, 1.4), 1)
+        greys = {key: light * pair[key].mean(0) for key in ("photo", "hazy", "clear")}
+        return pair | {key: grey.repeat(3, 1, 1) for key, grey in greys.items()}
+
     def examples(self, hazy: Photos, targets: Photos, clear: Scenes) -> Examples:
         usual, lookalikes = super().examples(hazy, targets, clear), partial(self.lookalike, clear)
-        return partial(self.example, Mixture(usual, lookalikes, 1 - self.lookalikes), clear)
+        mixed = partial(self.example, Mixture(usual, lookalikes, 1 - self.lookalikes), clear)
+        return partial(self.in_grey, mixed)
 
     def begin(self, network: Network, start: Network) -> None:
         inherit(cast(Fast, network).reader, cast(Fast, start).reader)
 
     def recipe(self, network: Network) -> Recipe:
-        return MapRecipe(network)
+        return MapRecipe(network, self.highlights)

@@ -153,10 +153,14 @@ def _chroma(images: Tensor) -> Tensor:
 
 
 class MapRecipe(Recipe):
-    """Trains a `Fast` on batches of samples with the keys `photo`, `hazy` and `clear`."""
+    """Trains a `Fast` on batches of samples with the keys `photo`, `hazy` and `clear`.
 
-    def __init__(self, network: Network) -> None:
+    `highlights` weighs a term on levels that the result takes nearer to white than they were.
+    """
+
+    def __init__(self, network: Network, highlights: float = 0.0) -> None:
         super().__init__()
+        self.highlights = highlights
         if not isinstance(network, Fast):
             raise DehazeError("this recipe trains the network of fast only")
         self.network = network
@@ -185,6 +189,9 @@ class MapRecipe(Recipe):
             "contrast": 0.035 * contrast_loss(tone, target, grey(photo)),
             "saturation": 0.03 * (made / due).log().abs().mean(),
         }
+        if self.highlights:
+            burnt = (colours - F.avg_pool2d(photo, 2).clamp(min=0.97)).relu()
+            terms["highlights"] = self.highlights * burnt.mean()
         yield "network", terms
 
     def preview(self, batch: Batch) -> list[Tensor]:

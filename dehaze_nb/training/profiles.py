@@ -33,10 +33,12 @@ _FIRST_ROUND = FastSettings(
 )
 _FAST = replace(
     _FIRST_ROUND,
-    schedule=Schedule(1400, 12, 2e-4, seed=3, clip=0.5),
+    schedule=Schedule(1300, 12, 2e-4, seed=3, clip=0.5),
     weather=replace(_FIRST_ROUND.weather, clear=0.14, aerial=0.28, strict=True),
     lookalikes=0.25,
-    nudge=0.12,
+    nudge=0.14,
+    monochrome=0.07,
+    highlights=6,
     start=None,
     after=_FIRST_ROUND,
 )
