@@ -128,6 +128,11 @@ def _area(scene: Scene) -> int:
     return scene.size[0] * scene.size[1] - boxes
 
 
+def _looks_blank(image: Image, ignore: Image) -> bool:
+    some = image[::16, ::16][~ignore[::16, ::16]]
+    return bool((some == some[:1]).all())
+
+
 def _left_out(scene: Scene, within: Scene, image: Image) -> list[Image]:
     """Some pixels of each box, and of each bar's part next to the scene, from 0 to 1."""
     rows, columns = scene.rows, scene.columns
@@ -163,8 +168,8 @@ class HeldScene:
         ):
             self._ignore, self._unmasked = ignore, Scene.of(image, ignore)
             return self._hold(find_scene(image, ignore), image)
-        if ignore is not None and self._frames % 8:  # a search round a mask is slow
-            return self._held
+        if ignore is not None and self._frames % 8 and not _looks_blank(image, ignore):
+            return self._held  # a search round a mask is slow
         if (found := find_scene(image, ignore)).empty:  # a blank frame stays blank
             return replace(self._held, rows=found.rows)
         self._wins = self._wins + 1 if self._rival and _alike(found, self._rival) else 1
