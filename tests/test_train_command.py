@@ -60,6 +60,15 @@ def test_a_rerun_redoes_nothing_and_a_new_photo_keeps_the_old_run(train, tmp_pat
     assert load_weights(tmp_path / "run/student.safetensors").training["hazy"]["count"] == 3
 
 
+@pytest.mark.parametrize(("teacher", "twice"), [("scatter", True), ("dcp", False)])
+def test_only_a_teacher_that_reads_thumbnails_gets_a_second_pass(train, tmp_path, teacher, twice):
+    assert train("--student", "fast", "--teachers", "clahe", teacher) == 0
+    record = load_weights(tmp_path / "run/fast.safetensors").training
+    assert record["settings"].get("second_pass", False) == twice
+    made = list(tmp_path.glob("run/stages/pictures/**/*.png"))
+    assert len(made) == record["hazy"]["count"] * (4 + twice), "X, Y1, Y2, Y3, and perhaps the pass"
+
+
 def test_a_folder_of_results_can_teach(train, tmp_path):
     assert main(["run", "hazy", "-o", "results", "--method", "dcp", "--format", "png"]) == 0
     assert train("--teachers", "clahe", "results") == 0

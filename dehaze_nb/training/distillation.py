@@ -142,6 +142,17 @@ class Targets:
             )
         return {"Y1": first, "Y2": second, "Y3": fused, "Y_en": final}
 
+    def second_pass(self, sources: Sequence[Path]) -> list[Path]:
+        """Cached files of the second teacher's result for each photo's Y_en."""
+        teacher, first = self.teachers[self.profile.teacher_indices[1]], self.pictures(sources)
+        return _derive(
+            first["Y_en"],
+            lambda y: teacher.apply(read_rgb(y), y),
+            teacher.fingerprint,
+            self.cache,
+            "again",
+        )
+
     def stages(self, source: Path) -> dict[str, Image]:
         """X, X_en, Y1, Y2, Y3 and Y_en of one photo, trained on or not."""
         image = read_rgb(source)
@@ -195,7 +206,7 @@ def distil(
         profile = replace(profile, fusion=None, longest=profile.fast.longest, student=profile.fast)
     targets = make_targets(hazy, clear, teachers, profile, cache)
     reduced = _derive(hazy, lambda x: targets.reduce(read_rgb(x)), str(profile.longest), cache, "X")
-    sets = Photos(reduced), Photos(targets.pictures(hazy)["Y_en"]), Scenes(clear, depths, skies)
+    photos, scenes = Photos(reduced), Scenes(clear, depths, skies)
     origin = {
         "method": "fast" if fast else profile.student.architecture.name,
         "teachers": [
@@ -203,4 +214,15 @@ def distil(
         ],
         **{name: getattr(profile, name) for name in ("fusion", "enhanced", "form", "close_ups")},
     }
-    return Distilled(train_student(profile.student, *sets, cache, origin), targets)
+
+    def train(settings: StudentSettings) -> Path:
+        start = train(settings.after) if settings.after else None
+        made = targets.pictures(hazy)["Y_en"]
+        if isinstance(settings, FastSettings) and settings.second_pass:
+            if teachers[profile.teacher_indices[1]].description.kind == "maps":
+                made = targets.second_pass(hazy)
+            else:  # it makes up for what a teacher misses in a thumbnail
+                settings = replace(settings, second_pass=False)
+        return train_student(settings, photos, Photos(made), scenes, cache, origin, start)
+
+    return Distilled(train(profile.student), targets)

@@ -15,6 +15,7 @@ import numpy as np
 from torch import Tensor
 
 from ..data.synthesis import PLAIN, RICH, Haze, add_haze
+from ..data.weather import saturate
 from ..errors import DehazeError
 from ..files import digest, fingerprint
 from ..pictures import read_rgb
@@ -100,9 +101,8 @@ def tensors(**images: Image) -> dict[str, Tensor]:
 # %% ../../nbs/16_training/05_examples.ipynb #57e447c0
 def vary(rng: np.random.Generator, *images: Image) -> list[Image]:
     """The same random change of exposure and saturation for each uint8 picture."""
-    saturation = rng.uniform(0.5, 1.5)
-    matrix = rng.uniform(0.8, 1.05) * (saturation * np.eye(3) + (1 - saturation) / 3)
-    return [cv2.transform(image, matrix) for image in images]
+    saturation, exposure = rng.uniform(0.5, 1.5), rng.uniform(0.8, 1.05)
+    return [saturate(image, saturation, exposure) for image in images]
 
 # %% ../../nbs/16_training/05_examples.ipynb #94a3b3ed
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from ..pictures.arrays import Image, shrink, to_array, to_float, to_tensor
 from .engine import Batch, Examples, Recipe
 from .examples import Photos, vary
 from .map_recipe import MapRecipe, Scenes, finish_pair
-from .objective import Mixture
 from .student import StudentSettings
 
 # %% ../../nbs/16_training/11_fast.ipynb #f015d515
@@ -45,6 +44,10 @@ class FastSettings(StudentSettings):
     lookalikes: float = 0.16  # the share of all examples that are clear, yet look hazy
     monochrome: float = field(default=0.0, metadata={"optional": True})  # the share made grey
     highlights: float = field(default=0.0, metadata={"optional": True})  # see `MapRecipe`
+    grain: float = field(default=0.0, metadata={"optional": True})  # likewise
+    # targets go through the second teacher once more, and then teach no colour
+    second_pass: bool = field(default=False, metadata={"optional": True})
+    dimmed: float = field(default=0.0, metadata={"optional": True})  # share of bright real photos
 
     def real_pair(self, hazy: Photos, targets: Photos, rng: np.random.Generator) -> Batch:
         index = hazy.draw(rng)
@@ -52,6 +55,8 @@ class FastSettings(StudentSettings):
         if rng.random() < 0.3:
             pair = [shrink(picture, max(pair[0].shape) // 2) for picture in pair]
         photo, target = self.prepare(rng, *pair)
+        if self.dimmed and rng.random() < self.dimmed and (level := photo.mean() / 255) > 0.45:
+            photo = cv2.convertScaleAbs(photo, alpha=rng.uniform(max(0.36 / level, 0.55), 1))
         return finish_pair(rng, spoil(photo, rng), target)
 
     def lookalike(self, clear: Scenes, rng: np.random.Generator) -> Batch:
@@ -68,12 +73,16 @@ class FastSettings(StudentSettings):
         return finish_pair(rng, photo, photo)
 
     def example(self, others: Examples, clear: Scenes, rng: np.random.Generator) -> Batch:
-        """One of `others`, perhaps with a foreground or a nudge."""
-        pair = others(rng)
+        """A lookalike, or one of `others` perhaps with a foreground. Clear ones are nudged."""
+        is_lookalike = rng.random() >= 1 - self.lookalikes
+        pair = (
+            self.lookalike(clear, rng) | {"real": torch.tensor(False)}
+            if is_lookalike
+            else others(rng)
+        )
         if torch.equal(pair["photo"], pair["clear"]):
             unveiled = to_tensor(unveil(to_array(pair["clear"])))[0]
             return pair | {"clear": pair["clear"].lerp(unveiled, self.nudge)}
-        is_lookalike = not pair["real"]  # the outer mixture's flag
         if not is_lookalike and rng.random() < self.foregrounds:
             scene = ClearScene(*self.crop(rng, *clear.draw(rng, 0.05)))
             near, front = torch.from_numpy(foreground(scene, rng)), to_tensor(scene.photo)[0]
@@ -90,12 +99,11 @@ class FastSettings(StudentSettings):
         return pair | {key: grey.repeat(3, 1, 1) for key, grey in greys.items()}
 
     def examples(self, hazy: Photos, targets: Photos, clear: Scenes) -> Examples:
-        usual, lookalikes = super().examples(hazy, targets, clear), partial(self.lookalike, clear)
-        mixed = partial(self.example, Mixture(usual, lookalikes, 1 - self.lookalikes), clear)
-        return partial(self.in_grey, mixed)
+        usual = super().examples(hazy, targets, clear)
+        return partial(self.in_grey, partial(self.example, usual, clear))
 
     def begin(self, network: Network, start: Network) -> None:
         inherit(cast(Fast, network).reader, cast(Fast, start).reader)
 
     def recipe(self, network: Network) -> Recipe:
-        return MapRecipe(network, self.highlights)
+        return MapRecipe(network, self.highlights, self.second_pass, self.grain)

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Features', 'RESNET', 'dark_channel_loss', 'total_variation', 'least_squares', 'relativistic', 'Perceptual',
-           'load_features', 'start_from_imagenet', 'local_contrast', 'contrast_loss', 'halo_loss', 'clipping_loss']
+           'load_features', 'start_from_imagenet', 'local_contrast', 'contrast_loss', 'halo_loss', 'clipping_loss',
+           'grain_loss']
 
 # %% ../../nbs/16_training/06_losses.ipynb #f34a84e4
 from typing import Any, Literal, Self
@@ -15,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from ..errors import DehazeError, require
-from ..networks.base import dark_channel
+from ..networks.base import box_mean, dark_channel, resize
 from ..networks.reader import ThumbnailReader, imagenet_scale
 
 # %% ../../nbs/16_training/06_losses.ipynb #b5022055
@@ -137,3 +138,11 @@ def halo_loss(error: Tensor, target: Tensor) -> Tensor:
 def clipping_loss(error: Tensor, target: Tensor) -> Tensor:
     """The mean square of the share of the way to black, or to white, that the error goes."""
     return (error / (torch.where(error < 0, target, 1 - target) + 0.08)).square().mean()
+
+# %% ../../nbs/16_training/06_losses.ipynb #16a5425d
+def grain_loss(gain: Tensor, photo: Tensor) -> Tensor:
+    """The logarithm of a gain map's excess over 1, where the photo's grey level is featureless."""
+    coarse = F.avg_pool2d(photo, 4)
+    relief = coarse - F.avg_pool2d(F.pad(coarse, [1] * 4, mode="replicate"), 3, 1)
+    featureless = 1 / (1 + (box_mean(relief.abs(), 3) / 0.0015).square())
+    return (resize(featureless, gain.shape[2:]) * gain.clamp(min=1).log()).mean()

@@ -36,7 +36,7 @@ from ..pictures import read_rgb
 from ..pictures.arrays import Image, from_float, shrink, to_float
 from .engine import Batch, Recipe, Update
 from .examples import Crop, tensors
-from .losses import contrast_loss
+from .losses import contrast_loss, grain_loss
 
 # %% ../../nbs/16_training/07_map_recipe.ipynb #d0726382
 class Scenes:
@@ -128,6 +128,7 @@ class Weather:
     equalised: float = 0.0  # the share of Z_en in the target of fog and aerial haze
     enhanced: bool = False  # the input is X_en, for the teacher that is fed it
     strict: bool = field(default=False, metadata={"optional": True})  # see `Scenes.draw`
+    tinted: bool = field(default=False, metadata={"optional": True})  # see `fog_pair`
 
     def pair(self, scenes: Scenes, crop: Crop, rng: np.random.Generator) -> Batch:
         """One example."""
@@ -142,8 +143,10 @@ class Weather:
         elif kind < self.plain:
             photo, target = plain_pair(scene, rng)
         else:
-            make = aerial_pair if kind < self.plain + self.aerial else fog_pair
-            photo, target = make(scene, rng, self.equalised)
+            if kind < self.plain + self.aerial:
+                photo, target = aerial_pair(scene, rng, self.equalised)
+            else:
+                photo, target = fog_pair(scene, rng, self.equalised, self.tinted)
             photo = spoil(photo, rng)
         return finish_pair(rng, photo, target, self.enhanced)
 
@@ -156,11 +159,18 @@ class MapRecipe(Recipe):
     """Trains a `Fast` on batches of samples with the keys `photo`, `hazy` and `clear`.
 
     `highlights` weighs a term on levels that the result takes nearer to white than they were.
+    `grain` weighs `grain_loss`. With `known_colours`, examples that the key `real` marks teach only tone and contrast.
     """
 
-    def __init__(self, network: Network, highlights: float = 0.0) -> None:
+    def __init__(
+        self,
+        network: Network,
+        highlights: float = 0.0,
+        known_colours: bool = False,
+        grain: float = 0.0,
+    ) -> None:
         super().__init__()
-        self.highlights = highlights
+        self.highlights, self.known_colours, self.grain = highlights, known_colours, grain
         if not isinstance(network, Fast):
             raise DehazeError("this recipe trains the network of fast only")
         self.network = network
@@ -169,29 +179,36 @@ class MapRecipe(Recipe):
     def optimizers(self, rate: float) -> dict[str, Optimizer]:
         return {"network": Adam(self.network.parameters(), rate, (0.9, 0.99), fused=True)}
 
-    def results(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        """The network's result: its grey level, and its colours at half the side."""
+    def results(self, samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The network's result: its grey level, its colours at half the side, and its gain."""
         (gain, offset), grey = self.network.maps(samples), self.network.grey_level
         slope, shift = resize(torch.cat([grey(gain), grey(offset)], 1), samples.shape[2:]).split(
             1, 1
         )
         thumbnail = F.avg_pool2d(samples, 2)
-        return slope * grey(samples) + shift, thumbnail + (gain - 1) * grey(thumbnail) + offset
+        colours = thumbnail + (gain - 1) * grey(thumbnail) + offset
+        return slope * grey(samples) + shift, colours, grey(gain)
 
     def updates(self, batch: Batch) -> Iterator[Update]:
         photo, hazy, clear = (batch[key].contiguous() for key in ("photo", "hazy", "clear"))
-        (tone, colours), grey = self.results(hazy), self.network.grey_level
+        (tone, colours, gain), grey = self.results(hazy), self.network.grey_level
         target, got, wanted = grey(clear), _chroma(colours), _chroma(F.avg_pool2d(clear, 2))
         made, due = (F.avg_pool2d(c.abs().mean(1, keepdim=True), 8) + 0.012 for c in (got, wanted))
+        counts, saturation = torch.ones_like(clear[:, :1, :1, :1]), 0.03
+        if self.known_colours:
+            counts, saturation = counts * ~batch["real"].view_as(counts), 0.012
+            counts = counts * len(counts) / counts.sum().clamp(min=1)
         terms = {
             "tone": (tone - target).abs().mean(),
-            "colour": 1.3 * (got - wanted).abs().mean(),
+            "colour": 1.3 * (counts * (got - wanted).abs()).mean(),
             "contrast": 0.035 * contrast_loss(tone, target, grey(photo)),
-            "saturation": 0.03 * (made / due).log().abs().mean(),
+            "saturation": saturation * (counts * (made / due).log().abs()).mean(),
         }
         if self.highlights:
             burnt = (colours - F.avg_pool2d(photo, 2).clamp(min=0.97)).relu()
             terms["highlights"] = self.highlights * burnt.mean()
+        if self.grain:
+            terms["grain"] = self.grain * grain_loss(gain, grey(photo))
         yield "network", terms
 
     def preview(self, batch: Batch) -> list[Tensor]:

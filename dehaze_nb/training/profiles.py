@@ -33,12 +33,24 @@ _FIRST_ROUND = FastSettings(
 )
 _FAST = replace(
     _FIRST_ROUND,
-    schedule=Schedule(1300, 12, 2e-4, seed=3, clip=0.5),
-    weather=replace(_FIRST_ROUND.weather, clear=0.14, aerial=0.28, strict=True),
-    lookalikes=0.25,
+    schedule=Schedule(7000, 12, 4e-4, seed=3, clip=0.5),
+    weather=replace(
+        _FIRST_ROUND.weather,
+        clear=0.13,
+        plain=0.33,
+        aerial=0.18,
+        equalised=0.15,
+        strict=True,
+        tinted=True,
+    ),
+    unveiled=False,
+    second_pass=True,
+    dimmed=0.2,
+    lookalikes=0.22,
     nudge=0.14,
     monochrome=0.07,
     highlights=6,
+    grain=0.016,
     start=None,
     after=_FIRST_ROUND,
 )

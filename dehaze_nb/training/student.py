@@ -107,11 +107,13 @@ def train_student(
     clear: Scenes,
     cache: Path,
     origin: Mapping[str, Any],
+    start: Path | None = None,
 ) -> Path:
-    """Train, or resume, and return the weight file. `origin` records how the targets were made."""
-    start = shipped_weights(settings.start) if settings.start else None
-    if settings.after:
-        start = train_student(settings.after, hazy, targets, clear, cache, origin)
+    """Train, or resume, and return the weight file. `origin` records how the targets were made.
+
+    `start` is the weight file of the round that `settings.after` describes.
+    """
+    start = shipped_weights(settings.start) if settings.start else start
 
     def make_recipe(network: Network) -> Recipe:
         if start:
