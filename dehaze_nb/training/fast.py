@@ -45,6 +45,7 @@ class FastSettings(StudentSettings):
     monochrome: float = field(default=0.0, metadata={"optional": True})  # the share made grey
     highlights: float = field(default=0.0, metadata={"optional": True})  # see `MapRecipe`
     grain: float = field(default=0.0, metadata={"optional": True})  # likewise
+    shadows: float = field(default=0.0, metadata={"optional": True})  # likewise
     # targets go through the second teacher once more, and then teach no colour
     second_pass: bool = field(default=False, metadata={"optional": True})
     dimmed: float = field(default=0.0, metadata={"optional": True})  # share of bright real photos
@@ -106,4 +107,4 @@ class FastSettings(StudentSettings):
         inherit(cast(Fast, network).reader, cast(Fast, start).reader)
 
     def recipe(self, network: Network) -> Recipe:
-        return MapRecipe(network, self.highlights, self.second_pass, self.grain)
+        return MapRecipe(network, self.highlights, self.second_pass, self.grain, self.shadows)

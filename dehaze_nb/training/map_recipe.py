@@ -158,8 +158,9 @@ def _chroma(images: Tensor) -> Tensor:
 class MapRecipe(Recipe):
     """Trains a `Fast` on batches of samples with the keys `photo`, `hazy` and `clear`.
 
-    `highlights` weighs a term on levels that the result takes nearer to white than they were.
-    `grain` weighs `grain_loss`. With `known_colours`, examples that the key `real` marks teach only tone and contrast.
+    `highlights` weighs a term on levels that the result takes nearer to white than they were,
+    `shadows` one on levels that it takes nearly to black, and `grain` weighs `grain_loss`.
+    With `known_colours`, examples that the key `real` marks teach only tone and contrast.
     """
 
     def __init__(
@@ -168,9 +169,11 @@ class MapRecipe(Recipe):
         highlights: float = 0.0,
         known_colours: bool = False,
         grain: float = 0.0,
+        shadows: float = 0.0,
     ) -> None:
         super().__init__()
-        self.highlights, self.known_colours, self.grain = highlights, known_colours, grain
+        self.highlights, self.shadows = highlights, shadows
+        self.known_colours, self.grain = known_colours, grain
         if not isinstance(network, Fast):
             raise DehazeError("this recipe trains the network of fast only")
         self.network = network
@@ -207,6 +210,9 @@ class MapRecipe(Recipe):
         if self.highlights:
             burnt = (colours - F.avg_pool2d(photo, 2).clamp(min=0.97)).relu()
             terms["highlights"] = self.highlights * burnt.mean()
+        if self.shadows:
+            crushed = ((grey(photo) / 3).clamp(max=0.07) - tone).relu()
+            terms["shadows"] = self.shadows * crushed.mean()
         if self.grain:
             terms["grain"] = self.grain * grain_loss(gain, grey(photo))
         yield "network", terms

@@ -31,9 +31,9 @@ _FIRST_ROUND = FastSettings(
     unveiled=True,
     start="scatter",
 )
-_FAST = replace(
+_SECOND_ROUND = replace(
     _FIRST_ROUND,
-    schedule=Schedule(7000, 12, 4e-4, seed=3, clip=0.5),
+    schedule=Schedule(3000, 12, 4e-4, seed=3, clip=0.5),
     weather=replace(
         _FIRST_ROUND.weather,
         clear=0.13,
@@ -50,9 +50,15 @@ _FAST = replace(
     nudge=0.14,
     monochrome=0.07,
     highlights=6,
-    grain=0.016,
+    grain=0.002,
     start=None,
     after=_FIRST_ROUND,
+)
+_FAST = replace(
+    _SECOND_ROUND,
+    schedule=Schedule(600, 12, 1e-4, seed=4, clip=0.5),
+    shadows=1.5,
+    after=_SECOND_ROUND,
 )
 _PAPER = Profile(
     ("ridcp", "enid"),
