@@ -101,6 +101,16 @@ def bluish(dehaze, photo):
     return dehaze(photo) + np.float32([-0.06, 0, 0.12])
 
 
+def garish(dehaze, photo):
+    result = dehaze(photo)
+    return 2 * result - result.mean(2, keepdims=True)
+
+
+def greyed(dehaze, photo):
+    result = dehaze(photo)
+    return (result + result.mean(2, keepdims=True)) / 2
+
+
 def banded(dehaze, photo):
     return np.round(dehaze(photo) * 40) / 40
 
@@ -184,6 +194,24 @@ def shadows_do_not_turn_blue(dehaze):
     before, after = (image[shadows].mean(0) for image in (photo, dehaze(photo)))
     assert after.mean() < before.mean() / 2
     assert after[2] - after[0] < before[2] - before[0], "a plain stretch would double the blue"
+
+
+def chroma(image):
+    return np.hypot(*cv2.cvtColor(image, cv2.COLOR_RGB2LAB).mean((0, 1))[1:])
+
+
+@check(garish)
+def a_tint_in_the_haze_grows_less_than_the_scene(dehaze):
+    photo = foggy_view().mean(2, keepdims=True).repeat(3, 2)
+    photo[HORIZON:] += np.float32([-0.008, 0.006, 0.002])
+    before, after = photo[HORIZON:300], cleared(dehaze, photo)[HORIZON:300]
+    assert chroma(after) / chroma(before) < 0.75 * contrast(after) / contrast(before)
+
+
+@check(greyed)
+def a_warm_sky_keeps_half_its_warmth(dehaze):
+    photo = foggy_view() * np.float32([1.04, 1, 0.93])
+    assert chroma(cleared(dehaze, photo)[:120]) > chroma(photo[:120]) / 2
 
 
 def graded_sky(dehaze):
