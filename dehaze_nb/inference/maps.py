@@ -70,7 +70,7 @@ class Maps:
         return replace(self, gain=1 + strength * (self.gain - 1), offset=strength * self.offset)
 
 # %% ../../nbs/14_inference/01_maps.ipynb #fce8f3a8
-_BAND_PIXELS, _BAND_CELLS, _STRIPE_PIXELS = 44_000, 8, 160_000
+_BAND_PIXELS, _BAND_CELLS, _STRIPE_PIXELS = 52_000, 8, 160_000
 
 
 class _Band(NamedTuple):
@@ -80,7 +80,7 @@ class _Band(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _plan(cells: int, height: int, width: int, stripes: int = 16) -> list[list[_Band]]:
+def _plan(cells: int, height: int, width: int, stripes: int) -> list[list[_Band]]:
     """The bands, in stripes. A stripe is one thread's job, and its bands are equally tall."""
     indices, weights = _taps(cells, height)
     step = max(1, min(_BAND_PIXELS // width, _BAND_CELLS * height // cells, height))
@@ -185,7 +185,8 @@ def apply_maps(image: Image, maps: Maps, threads: int | None = None) -> Image:
                 levels.clip(0, 1, out=levels)
             cv2.merge(planes, result[band.rows])
 
-    _share(work, _plan(len(terms), height, width), count_threads(threads))
+    threads = count_threads(threads)
+    _share(work, _plan(len(terms), height, width, 2 * threads), threads)
     return result
 
 # %% ../../nbs/14_inference/01_maps.ipynb #1f9ef9fd
