@@ -33,8 +33,8 @@ def make_clip(
     options = {"movflags": "use_metadata_tags"} if notes else {}
     with av.open(path, "w", container_options=options) as file:
         file.metadata.update(notes, title="Brücke")
-        video = file.add_stream(codec, 25, {"crf": "8"}, time_base=unit)
-        video.height, video.width = images[0].shape[:2]
+        video = file.add_stream(codec, 25, {"crf": "8"} if "x26" in codec else {}, time_base=unit)
+        video.codec_context.height, video.codec_context.width = images[0].shape[:2]
         for key, value in tags.items():
             setattr(video.codec_context, key, value)
         if turn:
@@ -42,7 +42,7 @@ def make_clip(
         audio = sound and file.add_stream(sound, 48000, layout="mono")
         for time, picture in zip(times, images, strict=True):
             frame = av.VideoFrame.from_ndarray(picture).reformat(
-                format=video.pix_fmt,
+                format=video.codec_context.pix_fmt,
                 dst_colorspace=tags.get("colorspace"),
                 dst_color_range=tags.get("color_range"),
             )

@@ -196,7 +196,8 @@ def test_formats_of_linear_light(suffix, options):
     light[5:15, 5:25] = 6
     with av.open(f"a.{suffix}", "w", "image2pipe") as file:
         stream = file.add_stream(suffix, options=options)
-        (stream.height, stream.width, _), stream.pix_fmt = light.shape, "gbrpf32le"
+        context = stream.codec_context
+        (context.height, context.width, _), context.pix_fmt = light.shape, "gbrpf32le"
         file.mux(stream.encode(av.VideoFrame.from_ndarray(light, "gbrpf32le")) + stream.encode())
     with av.open(run(f"a.{suffix}")) as file:
         result = next(file.decode()).to_ndarray()

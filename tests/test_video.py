@@ -227,7 +227,17 @@ def test_a_phones_tags_are_kept(suffix, tmp_path):
     }
     transcode(make_clip(tmp_path / f"in{suffix}", notes=notes), target := tmp_path / f"out{suffix}")
     with av.open(target) as file:
-        assert file.metadata.items() >= {**notes, "title": "Brücke"}.items()
+        (time,) = set(file.metadata["creation_time"].split(";"))  # the header's, and the tag's
+        kept = file.metadata | {"creation_time": time}
+        assert kept.items() >= {**notes, "title": "Brücke"}.items()
+        assert file.streams.video[0].metadata["creation_time"] == time
+
+
+def test_a_tag_in_an_old_code_page_keeps_its_bytes(tmp_path):
+    source, title = make_clip(tmp_path / "in.avi", codec="mpeg4"), "Brücke ".encode("cp1252")
+    source.write_bytes(source.read_bytes().replace("Brücke".encode(), title))
+    transcode(source, target := tmp_path / "out.avi")
+    assert title in target.read_bytes()
 
 
 def field_orders(path):
@@ -315,7 +325,7 @@ def test_raw_h264_keeps_its_rate_and_its_order(tmp_path):
 def count_what_decodes(path):
     count = 0
     with av.open(path) as file:
-        file.streams.video[0].thread_count = 1
+        file.streams.video[0].codec_context.thread_count = 1
         for packet in file.demux(video=0):
             with suppress(av.InvalidDataError):
                 count += len(packet.decode())
@@ -373,7 +383,7 @@ def test_codec_quality_and_preset_reach_the_encoder(codec, name, preset, tmp_pat
         dehaze_video(source, target, strength=0, codec=codec, quality=quality, preset=preset)
         with av.open(target) as file:
             assert file.streams.video[0].codec_context.name == name
-            assert codec != "hevc" or file.streams.video[0].codec_tag == "hvc1"
+            assert codec != "hevc" or file.streams.video[0].codec_context.codec_tag == "hvc1"
         sizes.append(target.stat().st_size)
     assert sizes[0] > 1.5 * sizes[1] and capfd.readouterr().err == ""
 

@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from fractions import Fraction
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import av
 from av.container import InputContainer
@@ -56,15 +56,7 @@ def _open(
 
     def attempt() -> None:
         try:
-            opened.set_result(
-                av.open(
-                    source,
-                    "r",
-                    container_options=options,
-                    metadata_errors="replace",
-                    timeout=timeout,
-                )
-            )
+            opened.set_result(av.open(source, "r", container_options=options, timeout=timeout))
         except Exception as error:
             opened.set_exception(error)
 
@@ -108,7 +100,7 @@ def _main_video(file: InputContainer) -> av.VideoStream:
     videos = [s for s in file.streams.video if not s.disposition & Disposition.attached_pic]
     if not videos or videos[0].codec_context is None:
         raise DehazeError("it holds no video that can be decoded")
-    check_size(videos[0].width, videos[0].height)
+    check_size(videos[0].codec_context.width, videos[0].codec_context.height)
     return videos[0]
 
 # %% ../../nbs/14_inference/20_sources.ipynb #e277946a
@@ -130,6 +122,7 @@ class _Clock:
 
     def set(self, packet: "av.Packet[Any]") -> None:
         unit, stream, shift = packet.time_base, packet.stream, self.newest
+        assert stream is not None
         if self.may_jump and packet.dts is not None and stream.type in ("video", "audio"):
             now, length = packet.dts * unit, (packet.duration or 1) * unit
             shift, last = self.streams.get(stream.index, (shift, now + shift))
@@ -163,10 +156,11 @@ class Source:
         else:
             self.file, ends = _open_file(Path(address)), True
         self.video = _main_video(self._owned.enter_context(self.file))
-        self.rate = Fraction(self.video.guessed_rate or self.video.average_rate or 25)
+        rate = self.video.guessed_rate or self.video.average_rate or 25
+        self.rate = Fraction(rate.numerator, rate.denominator)
         self.endless = not ends
         self.live = self.endless if live is None else live and (self.piped or bool(self.url))
-        self.video.thread_type = "SLICE"  # threads by frame lose frames after late damage
+        self.video.codec_context.thread_type = "SLICE"  # by frame, late damage would lose frames
         self.faults: Counter[str] = Counter()
         self._arrivals = Arrivals(self._packets(), self.live)
         stack.callback(self.stop)
@@ -188,9 +182,7 @@ class Source:
     def _packets(self) -> "Iterator[av.Packet[Any]]":
         start = Fraction(self.file.start_time or 0, av.time_base)
         shift = -start if self.url or self.piped or start > 10 else Fraction(0)
-        clock = _Clock(
-            shift, self.endless or bool(self.file.format.flags & cast(int, Flags.ts_discont.value))
-        )
+        clock = _Clock(shift, self.endless or bool(self.file.format.flags & Flags.ts_discont.value))
         untimed = self.live and self.file.format.name in ("mpjpeg", "mjpeg", "jpeg_pipe")
         began, failures = time.monotonic(), 0
         while failures < 100:
@@ -230,7 +222,7 @@ class Source:
     def _decoded(self) -> Iterator[Item]:
         skipping = False
         for packet, lag in self._arrivals:
-            if packet.stream.index != self.video.index:
+            if packet.stream_index != self.video.index:
                 self.faults["damaged packet"] += packet.is_corrupt
                 yield packet
                 continue

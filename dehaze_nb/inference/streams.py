@@ -92,15 +92,13 @@ def _add_video(
         ) from None
     assert isinstance(video, av.VideoStream)
     context = video.codec_context
-    video.width, video.height, video.pix_fmt = (
-        layout.width,
-        layout.height,
-        _pixel_format(codec, layout),
-    )
-    video.colorspace = 0 if video.format.is_rgb else layout.colorspace
-    video.color_range = 2 if codec.name == "mjpeg" or video.format.is_rgb else layout.color_range
-    video.color_primaries, video.color_trc = first.color_primaries, first.color_trc
-    video.thread_type = "SLICE" if prompt else "AUTO"
+    context.width, context.height = layout.width, layout.height
+    context.pix_fmt = pixel_format = _pixel_format(codec, layout)
+    is_rgb = av.VideoFormat(pixel_format).is_rgb
+    context.colorspace = 0 if is_rgb else layout.colorspace
+    context.color_range = 2 if codec.name == "mjpeg" or is_rgb else layout.color_range
+    context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
+    context.thread_type = "SLICE" if prompt else "AUTO"
     if first.interlaced_frame:
         context.field_order = source.video.codec_context.field_order
     if source.video.sample_aspect_ratio:
@@ -128,23 +126,24 @@ def _open_encoder(context: av.VideoCodecContext, encoding: Encoding) -> None:
 def _add_sound(
     file: OutputContainer, kind: Container, source: av.AudioStream, same: bool
 ) -> Stream:
-    codec, channels = source.codec_context.codec.canonical_name, source.channels
+    sound = source.codec_context
+    codec, channels = sound.codec.canonical_name, sound.channels
     native = same and kind.muxer in ("avi", "mov", "asf", "flv") and codec not in ("opus", "flac")
     if native or re.fullmatch(kind.audio, codec):
-        if kind.audio != ".*" or source.codec_context.name in file.supported_codecs:
+        if kind.audio != ".*" or sound.name in file.supported_codecs:
             copy = file.add_stream_from_template(source)
             if (
                 kind.demuxer == "mov"
                 and codec.startswith("pcm")
-                and "channels" in source.layout.name
+                and "channels" in sound.layout.name
             ):
-                copy.layout = av.AudioLayout(f"{channels}c")  # MP4 wants them named
+                copy.codec_context.layout = av.AudioLayout(f"{channels}c")  # MP4 wants them named
             return copy
     layout = av.AudioLayout(f"{channels}c")
     if kind.pcm and re.match(r"pcm_(?!alaw|mulaw)|s302m", codec):
-        bits = 16 if source.format.bits <= 16 else 24
+        bits = 16 if sound.format and sound.format.bits <= 16 else 24
         encoder = av.Codec(kind.pcm.format(bits), "w")
-        rate = source.rate if source.rate in (encoder.audio_rates or [source.rate]) else 48000
+        rate = sound.rate if sound.rate in (encoder.audio_rates or [sound.rate]) else 48000
         format = "s16" if bits == 16 else "s32"
         return file.add_stream(encoder.name, rate, layout=layout, format=format)
     if kind.audio_encoder in ("mp2", "wmav2") and channels > 2:
@@ -156,7 +155,7 @@ def _add_sound(
 def _add_other(file: OutputContainer, kind: Container, source: Stream) -> Stream | None:
     same = kind.demuxer in source.container.format.name.split(",")
     if isinstance(source, av.AudioStream):
-        known = source.codec_context is not None and source.rate and source.channels
+        known = (sound := source.codec_context) is not None and sound.rate and sound.channels
         return _add_sound(file, kind, source, same) if known and kind.audio_encoder else None
     if same and kind.muxer != "webm":
         if source.type in ("subtitle", "attachment") or source.name == "klv":
@@ -184,7 +183,8 @@ def _tags(metadata: dict[str, str], url: str | None) -> dict[str, str]:
         re.escape(part) if len(part) > 3 else rf"\b{re.escape(part)}\b" for part in secrets
     )
     return {
-        key: value
+        # FFmpeg joins the values of a repeated tag, and cannot write a joined time
+        key: value.partition(";")[0] if key == "creation_time" else value
         for key, value in metadata.items()
         if not re.match(_STALE, key.lower()) and not (leak and re.search(leak, f"{key} {value}"))
     }
@@ -194,7 +194,9 @@ def container_for(target: Address, format: str | None, source: Source) -> Contai
     """As `container_of`. AVCHD cannot hold broadcast sound, which plain MPEG-TS copies."""
     kind = container_of(target, format, source.file.format.name if source.piped else "")
     sounds = {
-        stream.codec.canonical_name for stream in source.file.streams.audio if stream.codec_context
+        stream.codec_context.codec.canonical_name
+        for stream in source.file.streams.audio
+        if stream.codec_context
     }
     return (
         CONTAINERS[".ts"] if kind is CONTAINERS[".mts"] and sounds & {"aac", "mp2", "mp3"} else kind
@@ -228,11 +230,11 @@ class _Sound:
         self._resampler: av.AudioResampler
 
     def encode(self, packet: "av.Packet[av.AudioStream]") -> "list[av.Packet[Any]]":
-        stream, packets = self.stream, []
+        stream, wanted, packets = self.stream, self.stream.codec_context, []
         for sound in packet.decode():
             if (form := (sound.format.name, sound.layout.name, sound.rate)) != self._form:
                 self._form = form
-                self._resampler = av.AudioResampler(stream.format, stream.layout, stream.rate)
+                self._resampler = av.AudioResampler(wanted.format, wanted.layout, wanted.rate)
             for part in self._resampler.resample(sound):
                 packets += stream.encode(part)
         return packets
@@ -275,6 +277,7 @@ class VideoWriter:
                 if (
                     kind.demuxer == "mov"
                     and stream.name == "aac"
+                    and stream.codec_context is not None
                     and not stream.codec_context.extradata
                 ):
                     # a broadcast's headers must go, which FFmpeg leaves to us in a fragmented MP4
@@ -289,10 +292,10 @@ class VideoWriter:
             self.count += 1
             return
         try:
-            if sound := self._sounds.get(item.stream.index):
+            if sound := self._sounds.get(item.stream_index):
                 self.file.mux(sound.encode(item))
-            elif (copy := self._copies.get(item.stream.index)) is not None:
-                unit, strip = item.time_base, self._filters.get(item.stream.index)
+            elif (copy := self._copies.get(item.stream_index)) is not None:
+                unit, strip = item.time_base, self._filters.get(item.stream_index)
                 for packet in strip.filter(item) if strip else [item]:
                     packet.stream, packet.time_base = copy, unit
                     self.file.mux(packet)

@@ -77,7 +77,7 @@ def _paced(items: Iterator[Item]) -> Iterator[Item]:
     """No faster than they are played: a receiver of broadcasts cannot ask for a pause."""
     start = None
     for item in items:
-        if isinstance(item, av.VideoFrame):
+        if isinstance(item, av.VideoFrame) and item.time is not None:
             start = start or time.monotonic() - item.time
             time.sleep(max(0, start + item.time - time.monotonic()))
         yield item
@@ -193,6 +193,8 @@ def transcode(
     """Encode a video anew, each upright RGB frame going through `change`; count the frames."""
     encoding = encoding or Encoding()
     container_of(target, encoding.format)
+    # any URL gets the options for TLS, since it may redirect
+    warnings.filterwarnings("ignore", category=av.UnusedOptionWarning, module=r"dehaze_nb\.")
     with ExitStack() as stack:
         if not isinstance(source, Pipe) and is_stream(source) and not scheme_of(source):
             source = Pipe(source)
@@ -222,7 +224,9 @@ def write_clip(path: Path, frames: Iterator[Image], rate: int = 30) -> None:
         for index, image in enumerate(frames):
             layout = YuvFormat.like(av.VideoFrame.from_numpy_buffer(image))
             if index == 0:
-                video.width, video.height, video.pix_fmt = layout.width, layout.height, layout.name
-                video.colorspace, video.color_range = layout.colorspace, layout.color_range
+                context = video.codec_context
+                context.width, context.height = layout.width, layout.height
+                context.pix_fmt = layout.name
+                context.colorspace, context.color_range = layout.colorspace, layout.color_range
             file.mux(video.encode(Converter(layout).from_rgb(image)))
         file.mux(video.encode(None))
