@@ -9,6 +9,7 @@ NARROW = {
     "fast": {"width": 8, "size": 32},
     "scatter": {"width": 8, "size": 32},
     "restorer": {"width": 8, "size": 32},
+    "semantic": {"width": 8, "size": 32, "pretrained": False},
     "student": {"width": 2},
     "aod": {},
     "ssid": {"width": 8, "blocks": 1},

@@ -1,8 +1,10 @@
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from generated import generate_weights
 
 from dehaze_nb import load
 from dehaze_nb.cli import main
@@ -10,6 +12,8 @@ from dehaze_nb.data.synthesis import synthetic_scene
 from dehaze_nb.inference.methods import load_for_tables
 from dehaze_nb.pictures import write_rgb
 from dehaze_nb.samples import sample
+from dehaze_nb.training import distillation
+from dehaze_nb.training.profiles import PROFILES
 from dehaze_nb.weights import load_weights
 
 
@@ -30,6 +34,7 @@ def train(tmp_path, monkeypatch):
         ([], "student"),
         (["--student", "fast", "--teachers", "clahe", "dcp"], "fast"),
         (["--recipe", "teacher", "--network", "restorer"], "restorer"),
+        (["--recipe", "teacher", "--network", "semantic"], "semantic"),
         (["--recipe", "teacher", "--network", "ffanet", "--depth", "clear"], "ffanet"),
         (["--recipe", "dad", "--variant", "SYN"], "dad_narrow"),
         (["--recipe", "aod"], "aod"),
@@ -67,6 +72,23 @@ def test_only_a_teacher_that_reads_thumbnails_gets_a_second_pass(train, tmp_path
     assert record["settings"].get("second_pass", False) == twice
     made = list(tmp_path.glob("run/stages/pictures/**/*.png"))
     assert len(made) == record["hazy"]["count"] * (4 + twice), "X, Y1, Y2, Y3, and perhaps the pass"
+
+
+@pytest.mark.parametrize(("teacher", "share"), [("scatter", 0.8), ("dcp", 0)])
+def test_a_second_pass_is_relit_by_the_third_teacher(train, tmp_path, monkeypatch, teacher, share):
+    def targets():
+        assert train("--student", "fast", "--teachers", "clahe", teacher) == 0
+        record = load_weights(tmp_path / "run/fast.safetensors").training
+        assert record["settings"].get("semantic", 0) == share
+        return record["targets"]
+
+    smoke = PROFILES["smoke"]
+    monkeypatch.setitem(PROFILES, "smoke", replace(smoke, fast=replace(smoke.fast, semantic=0.8)))
+    monkeypatch.setattr(distillation, "shipped_weights", lambda name: third)
+    third = generate_weights(tmp_path, "semantic")
+    first = targets()
+    generate_weights(tmp_path, "semantic", seed=1)
+    assert (targets() != first) == bool(share)
 
 
 def test_a_folder_of_results_can_teach(train, tmp_path):

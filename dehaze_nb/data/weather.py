@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['ClearScene', 'describe_scene', 'draw_distance', 'saturate', 'draw_posts', 'add_posts', 'plain_pair', 'unveil',
-           'clear_target', 'draw_cast', 'kept_light', 'fog_pair', 'aerial_pair', 'spoil', 'add_caption', 'sunny_pair']
+           'clear_target', 'draw_cast', 'kept_light', 'fog_pair', 'mist_pair', 'aerial_pair', 'spoil', 'add_caption',
+           'sunny_pair']
 
 # %% ../../nbs/11_data/03_weather.ipynb #6a2aaaf9
 from typing import NamedTuple
@@ -204,6 +205,13 @@ def _airlight(
     return (airlight * (1 + drift)).clip(0, 1), rest.clip(0, 1)
 
 
+def _vignette(shape: tuple[int, ...], rng: np.random.Generator) -> Image | float:
+    if rng.random() >= 0.25:
+        return 1
+    down, across = (np.linspace(-1, 1, side, dtype=np.float32) ** 2 for side in shape)
+    return _rgb(1 - rng.uniform(0, 0.05) * (down[:, None] + across) ** 2)
+
+
 def _overcast(photo: Image, level: float, cast: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.7:
         photo = cv2.pow(photo, rng.uniform(1, 1.7)) * rng.uniform(min(level + 0.05, 1), 1)
@@ -249,9 +257,7 @@ def fog_pair(
     airlight, rest = _airlight(passed.shape, level, cast, rng)
     by_colour = _by_colour(passed, max(rng.uniform(-0.3, 0.35), 0))
     hazy = airlight + by_colour * (_overcast(to_float(scene.photo), level, cast, rng) - airlight)
-    if rng.random() < 0.25:
-        down, across = (np.linspace(-1, 1, side, dtype=np.float32) ** 2 for side in passed.shape)
-        hazy *= _rgb(1 - rng.uniform(0, 0.05) * (down[:, None] + across) ** 2)
+    hazy *= _vignette(passed.shape, rng)
     seen = np.minimum(passed * (2.5 + 9.5 * (1 - to_float(scene.layout[..., 1])) ** 4), 1)
     target = rest + _rgb(seen) * (clear_target(scene, equalised) - rest)
     if tinted:
@@ -261,6 +267,40 @@ def fog_pair(
         lamps = rng.uniform(0.25, 0.55) * np.exp(np.array([1, 0.2, -1.3]) * rng.normal(0.1, 0.25))
         hazy, target = (cv2.transform(part, np.diag(lamps)) for part in (hazy, target))
     return from_float(hazy), from_float(target)
+
+# %% ../../nbs/11_data/03_weather.ipynb #89b91826
+def _dulled(scene: Image, level: float, cast: Image, rng: np.random.Generator) -> Image:
+    if rng.random() < 0.6:
+        scene = cv2.pow(scene, rng.uniform(1, 1.8)) * rng.uniform(min(level + 0.1, 1), 1)
+    fill, light = max(rng.uniform(-0.1, 0.15), 0) * level, np.exp(cast * rng.uniform(0, 1.5))
+    pale = saturate(fill + (1 - fill) * scene, rng.uniform(0.65, 1.05))
+    return cv2.transform(pale, np.diag(light / light.max() ** 0.5))
+
+
+def mist_pair(
+    scene: ClearScene, rng: np.random.Generator, equalised: float = 0
+) -> tuple[Image, Image]:
+    """A misty uint8 picture, and its target in the scene's own light."""
+    (depth, sky, _), target = (
+        cv2.split(to_float(scene.layout)),
+        clear_target(scene, equalised, False),
+    )
+    near, land = 0 if rng.random() < 0.3 else rng.uniform(0.05, 0.7), (1 - sky) ** 2
+    ground = np.exp(-0.25 * 16 ** rng.random() * (near + (1 - near) * draw_distance(depth, rng)))
+    passed = land * ground + (1 - land) * min(float(ground.min()), rng.uniform(0.05, 0.6))
+    level = rng.uniform(0.35, 1) if rng.random() < 0.5 else rng.uniform(0.6, 0.95)
+    airlight, _ = _airlight(passed.shape, level, cast := draw_cast(rng), rng)
+    colour = (0.76 + 0.2 / level) * np.exp(0.3 * cast)
+    rest = cv2.transform(saturate(airlight, 0), np.diag(colour))
+    low = cv2.blur(land, (len(sky) // 4 + 1,) * 2) * np.linspace(0, 1, len(sky))[:, None]
+    airlight *= _rgb(1 - max(rng.uniform(-0.3, 0.35), 0) * low)
+    lit = _dulled(target if rng.random() < 0.3 else to_float(scene.photo), level, cast, rng)
+    hazy = airlight + _by_colour(passed, max(rng.uniform(-0.25, 0.35), 0)) * (lit - airlight)
+    hazy *= _vignette(passed.shape, rng) * (_tints(passed, sky, rng) if rng.random() < 0.5 else 1)
+    if rng.random() < 0.5:
+        hazy = level * cv2.pow(hazy.clip(1e-4) / level, rng.uniform(0.8, 1.5))
+    target = rest + _rgb(np.minimum(passed * (3 + 12 * land**2), 1)) * (target - rest)
+    return from_float(hazy), from_float(cv2.transform(target, np.diag(kept_light(cast) ** 0.5)))
 
 # %% ../../nbs/11_data/03_weather.ipynb #8e68fcc3
 def aerial_pair(

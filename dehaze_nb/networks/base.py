@@ -111,6 +111,7 @@ class MirrorConvolution(nn.Conv2d):
 NETWORKS = {  # name: (module in dehaze_nb.networks, class)
     "student": ("student", "Student"),
     "fast2": ("fast", "Fast"),  # of the methods fast, scatter and restorer
+    "semantic": ("semantic", "Semantic"),
     "fast": ("retired", "GatedFast"),
     "scatter": ("retired", "Scatter"),
     "restorer": ("retired", "Restorer"),

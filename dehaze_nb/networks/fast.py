@@ -72,10 +72,15 @@ class Fast(MapNetwork):
         self.size = size
         self.reader = ThumbnailReader((6, 4, 8), width, cues=5, inner=inner)
 
+    def semantics(self, samples: Tensor) -> Tensor | None:
+        """What a larger network sees in the samples. `fast` has no time to ask one."""
+        return None
+
     def maps(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         thumbnail = F.avg_pool2d(samples, 2).contiguous()
         cues = haze_cues(samples, thumbnail)
-        reading = self.reader(thumbnail.contiguous(memory_format=torch.channels_last), cues)
+        laid_out = thumbnail.contiguous(memory_format=torch.channels_last)
+        reading = self.reader(laid_out, cues, self.semantics(samples))
         with torch.autocast(thumbnail.device.type, enabled=False):
             return self.solve(thumbnail, reading)
 

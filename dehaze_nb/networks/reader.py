@@ -82,12 +82,13 @@ class ThumbnailReader(nn.Module):
         for parameter in [*self.heads.parameters(), *self.cues.parameters()]:
             nn.init.zeros_(parameter)
 
-    def forward(self, thumbnail: Tensor, cues: Tensor | None = None) -> Reading:
+    def forward(
+        self, thumbnail: Tensor, cues: Tensor | None = None, semantics: Tensor | None = None
+    ) -> Reading:
         stem = F.relu(F.max_pool2d(self.stem(imagenet_scale(thumbnail)), 3, 2, 1))
-        stages = [stem if cues is None else stem + self.cues(cues)]
-        for block in self.blocks:
-            stages.append(block(stages[-1]))
-        _, near, middle, deep = stages
+        near = self.blocks[0](stem if cues is None else stem + self.cues(cues))
+        middle = self.blocks[1](near) if semantics is None else self.blocks[1](near) + semantics
+        deep = self.blocks[2](middle)
         near = F.relu(self.facts(torch.cat([near, cell_facts(thumbnail).to(near.dtype)], 1)))
         summary = torch.cat([deep.mean((2, 3)), near.mean((2, 3)), near.amax((2, 3))], 1)
         whole = self.context(summary[..., None, None])

@@ -90,7 +90,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--val", type=Path, metavar="DIR", help="paired: validation pairs; default: a tenth of DATA"
     )
     add("--val-every", type=_positive, metavar="STEPS", help="paired: default: a tenth of the run")
-    add("--network", help="teacher: scatter (the default), restorer, msbdn, ffanet, ...")
+    add("--network", help="teacher: scatter (the default), restorer, semantic, msbdn, ffanet, ...")
     add("--variant", help="dad: full (the default), SYN, SYN+U, R2S+U or S2R")
     add("--pairs", **folders, help="dad: ready-made synthetic pairs, such as RESIDE's ITS")
     add("--depth", type=Path, metavar="DIR", help="depth pictures, named as their photos")
@@ -252,7 +252,7 @@ def _train(
     if isinstance(settings, teachers.MapTeacher):
         return teachers.train_teacher(settings, Scenes(clear, depths, skies), cache)
     if skies:
-        raise DehazeError("of the teachers, only scatter and restorer take --sky")
+        raise DehazeError("of the teachers, only scatter, restorer and semantic take --sky")
     if arguments.recipe in ("ssid", "enid"):
         train = baselines.train_ssid if arguments.recipe == "ssid" else baselines.train_enid
         return train(settings, clear, cache, hazy, depths)

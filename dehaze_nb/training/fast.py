@@ -48,6 +48,8 @@ class FastSettings(StudentSettings):
     shadows: float = field(default=0.0, metadata={"optional": True})  # likewise
     # targets go through the second teacher once more, and then teach no colour
     second_pass: bool = field(default=False, metadata={"optional": True})
+    # but with this share of `semantic`'s broad tones they get its colours too, and teach those
+    semantic: float = field(default=0.0, metadata={"optional": True})
     dimmed: float = field(default=0.0, metadata={"optional": True})  # share of bright real photos
 
     def real_pair(self, hazy: Photos, targets: Photos, rng: np.random.Generator) -> Batch:
@@ -107,4 +109,10 @@ class FastSettings(StudentSettings):
         inherit(cast(Fast, network).reader, cast(Fast, start).reader)
 
     def recipe(self, network: Network) -> Recipe:
-        return MapRecipe(network, self.highlights, self.second_pass, self.grain, self.shadows)
+        return MapRecipe(
+            network,
+            self.highlights,
+            self.second_pass and not self.semantic,
+            self.grain,
+            self.shadows,
+        )

@@ -54,11 +54,35 @@ _SECOND_ROUND = replace(
     start=None,
     after=_FIRST_ROUND,
 )
-_FAST = replace(
+_THIRD_ROUND = replace(
     _SECOND_ROUND,
     schedule=Schedule(600, 12, 1e-4, seed=4, clip=0.5),
     shadows=1.5,
     after=_SECOND_ROUND,
+)
+_FOURTH_ROUND = replace(
+    _THIRD_ROUND,
+    schedule=Schedule(7000, 12, 7e-4, seed=5, clip=0.5),
+    real=0.58,
+    weather=replace(_THIRD_ROUND.weather, clear=0.12, aerial=0.22, mist=0.2),
+    unveiled=True,
+    semantic=0.8,
+    foregrounds=0.1,
+    dimmed=0,
+    lookalikes=0.18,
+    nudge=0.2,
+    highlights=8,
+    shadows=2,
+    after=_THIRD_ROUND,
+)
+_FAST = replace(
+    _FOURTH_ROUND,
+    schedule=Schedule(1500, 12, 3e-4, seed=6, clip=0.5),
+    weather=replace(_FOURTH_ROUND.weather, clear=0.08, aerial=0.32, mist=0.15),
+    unveiled=0.55,
+    foregrounds=0.18,
+    lookalikes=0.13,
+    after=_FOURTH_ROUND,
 )
 _PAPER = Profile(
     ("ridcp", "enid"),
@@ -119,6 +143,7 @@ _SMOKE = Profile(
         schedule=_SECONDS,
         crop=Samples(64),
         after=None,
+        semantic=0,
         longest=128,
     ),
     longest=128,

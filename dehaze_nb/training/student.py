@@ -63,7 +63,7 @@ class StudentSettings:
     real: float = 1.0  # share of real photos; the rest follows `weather`
     weather: Weather = Weather()  # noqa: RUF009 (frozen)
     varied: bool = False  # vary the haze, light and saturation of real pairs
-    unveiled: bool = False  # take the veil that the teachers left off their targets
+    unveiled: float = False  # take the veil that the teachers left, or a share, off their targets
     start: str | None = None  # shipped weights to start from
     after: "StudentSettings | None" = field(default=None, metadata={"optional": True})  # or a round
 
@@ -83,7 +83,8 @@ class StudentSettings:
     def prepare(self, rng: np.random.Generator, photo: Image, target: Image) -> tuple[Image, Image]:
         """An example from a whole photo and the teachers' result."""
         photo, target = self.crop(rng, photo, target)
-        target = unveil(target) if self.unveiled else target
+        if self.unveiled:
+            target = cv2.addWeighted(target, 1 - self.unveiled, unveil(target), self.unveiled, 0)
         return another_day(rng, photo, target) if self.varied else (photo, target)
 
     def begin(self, network: Network, start: Network) -> None:
