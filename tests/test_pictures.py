@@ -439,6 +439,7 @@ def test_pillows_lower_limit_does_not_apply(tmp_path, monkeypatch):
     for suffix in (".jpg", ".png", ".tif", ".bmp"):
         write_rgb(tmp_path / f"a{suffix}", np.zeros((600, 600, 3), np.uint8))
         assert read_rgb(tmp_path / f"a{suffix}").shape == (600, 600, 3)
+    assert Image.MAX_IMAGE_PIXELS == 150_000, "the caller's own limit stays"
 
 
 @pytest.mark.parametrize(

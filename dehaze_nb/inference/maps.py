@@ -186,7 +186,8 @@ def apply_maps(image: Image, maps: Maps, threads: int | None = None) -> Image:
             cv2.merge(planes, result[band.rows])
 
     threads = count_threads(threads)
-    _share(work, _plan(len(terms), height, width, 2 * threads), threads)
+    stripes = max(2 * threads, height * width // 750_000)  # a taller one needs larger buffers
+    _share(work, _plan(len(terms), height, width, stripes), threads)
     return result
 
 # %% ../../nbs/14_inference/01_maps.ipynb #1f9ef9fd

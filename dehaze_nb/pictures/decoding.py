@@ -9,12 +9,16 @@ __all__ = ['decode', 'pixels_in_header']
 import math
 import warnings
 from collections.abc import Callable
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib import import_module
 from typing import IO, Any
 
 import cv2
 import numpy as np
+import PIL.Image
 import PIL.Image
 
 from ..errors import require
@@ -54,10 +58,25 @@ _PLUGINS = {
 }
 
 
+_LIMIT_LOCK = threading.Lock()
+
+
+@contextmanager
+def _without_pillows_limit() -> Iterator[None]:
+    """For reading a JPEG's header, where Pillow would refuse a phone's 200 megapixels."""
+    with _LIMIT_LOCK:
+        limit, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, None
+        try:
+            yield
+        finally:
+            PIL.Image.MAX_IMAGE_PIXELS = limit
+
+
 def _open(file: IO[bytes], kind: Format) -> Any:
     file.seek(0)
     plugin = import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin")
-    image = getattr(plugin, f"{_PLUGINS[kind]}ImageFile")(file)
+    with _without_pillows_limit() if kind is JPEG else nullcontext():
+        image = getattr(plugin, f"{_PLUGINS[kind]}ImageFile")(file)
     check_size(*image.size)
     check_frames(1 if kind is PSD else getattr(image, "n_frames", 1))  # a PSD counts its layers
     return image
