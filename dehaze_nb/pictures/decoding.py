@@ -7,10 +7,9 @@ __all__ = ['decode', 'pixels_in_header']
 
 # %% ../../nbs/03_pictures/07_decoding.ipynb #4c103848
 import math
-import warnings
-from collections.abc import Callable
 import threading
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from importlib import import_module
@@ -18,7 +17,6 @@ from typing import IO, Any
 
 import cv2
 import numpy as np
-import PIL.Image
 import PIL.Image
 
 from ..errors import require
